@@ -1,0 +1,8 @@
+"""Vehicle detection in drone and roof-camera images. Importing this registers every part with MMDetection."""
+
+from mmdet_uav import datasets, engine, evaluation, models, upstream
+from mmdet_uav.detections import Detections
+from mmdet_uav.errors import UserError
+from mmdet_uav.inference.detector import Detector
+
+__all__ = ["Detections", "Detector", "UserError", "datasets", "engine", "evaluation", "models", "upstream"]

@@ -1,0 +1,87 @@
+"""What can be wrong with a data set that reads without error."""
+
+import hashlib
+import os
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import combinations
+from pathlib import Path
+
+from mmdet_uav.boxes import areas, clipped, sides
+from mmdet_uav.datasets.records import LabelledData, LabelledImage
+from mmdet_uav.hardware import cores_per_process
+from mmdet_uav.images import UnreadableImage, image_header, read_image
+
+
+def _all_images(data: LabelledData) -> list[LabelledImage]:
+    return [image for images in data.splits.values() for image in images]
+
+
+def quickly_checked(data: LabelledData) -> LabelledData:
+    """A copy that also lists the problems that show without decoding an image."""
+    data = replace(data, problems=list(data.problems))
+    missing, turned, resized = [], [], []
+    for image in _all_images(data):
+        if not os.path.exists(image.path):
+            missing.append(data.relative(image.path))
+        elif image.size:
+            try:
+                size, is_turned = image_header(image.path)
+            except UnreadableImage:
+                continue  # named when it is decoded
+            if size != image.size:
+                found = f"{data.relative(image.path)} is {size[0]}×{size[1]}, labelled as {image.size[0]}×{image.size[1]}"
+                (turned if is_turned and size[::-1] == image.size else resized).append(found)
+    data.report("missing image", "Links to images that do not exist", missing)
+    data.report(
+        "exif rotation",
+        "Images are read upright, but these were labelled before their EXIF rotation. Remove their orientation tag",
+        turned,
+        is_error=True,
+    )
+    data.report("wrong size", "Images of another size than their labels say. Export the labels again", resized, is_error=True)
+    for first, second in combinations(data.splits, 2):
+        shared = {image.group for image in data.splits[first]} & {image.group for image in data.splits[second]}
+        what = f"Videos or flights in both {first} and {second}, which flatters the score"
+        data.report("shared video", what, sorted(shared - {""}))
+    return data
+
+
+def _inspect(path: str) -> tuple[tuple[int, int], bytes] | str:
+    """The size and a digest of the file, or why it cannot be read."""
+    try:
+        height, width = read_image(path).shape[:2]
+    except UnreadableImage as error:
+        return error.reason
+    return (width, height), hashlib.sha256(Path(path).read_bytes()).digest()
+
+
+def fully_checked(data: LabelledData) -> tuple[LabelledData, dict[str, tuple[int, int]]]:
+    """As `quickly_checked`, but decodes every image. Also gives each readable image's (width, height)."""
+    data = quickly_checked(data)
+    data.problems = [problem for problem in data.problems if problem.kind != "corrupt image"]  # found again below
+    real_paths = {image.path: os.path.realpath(image.path) for image in _all_images(data)}
+    files = sorted(filter(os.path.exists, set(real_paths.values())))
+    with ThreadPoolExecutor(cores_per_process()) as pool:
+        findings = dict(zip(files, pool.map(_inspect, files), strict=True))
+
+    sizes, copies = {}, defaultdict(list)
+    corrupt, empty, outside = [], [], []
+    for image in _all_images(data):
+        name, finding = data.relative(image.path), findings.get(real_paths[image.path])
+        if isinstance(finding, str):
+            corrupt.append(f"{name} ({finding})")
+        elif finding:
+            sizes[image.path] = size = finding[0]
+            copies[finding[1]].append(name)
+            boxes = image.object_boxes
+            empty += [name] * int((areas(boxes) <= 0).sum())
+            # Labelling tools often overshoot by a pixel.
+            outside += [name] * int((sides(boxes) - sides(clipped(boxes, *size)) > 2).any(axis=1).sum())
+    data.report("corrupt image", "Images that cannot be read", corrupt)
+    twins = [" = ".join(names[:3]) + " = ..." * (len(names) > 3) for names in copies.values() if len(names) > 1]
+    data.report("duplicate image", "Sets of identical images", twins)
+    data.report("empty box", "Boxes with no width or height, which training skips", empty)
+    data.report("box outside", "Boxes that reach outside their image", outside)
+    return data, sizes

@@ -1,0 +1,86 @@
+"""UAVDT: `M0101/img000001.jpg`, with `M0101_gt_whole.txt` and `M0101_gt_ignore.txt` for the whole sequence.
+
+A row is frame, id, left, top, width, height, out-of-view, occlusion, category. `M0101_gt.txt` is for tracking.
+"""
+
+import os
+import re
+from collections import defaultdict
+
+import numpy as np
+
+from mmdet_uav.boxes import from_xywh
+from mmdet_uav.datasets.folder import Folder
+from mmdet_uav.datasets.records import EVERY_CLASS, LabelledData, LabelledImage, Problem, stem_key
+from mmdet_uav.datasets.rows import Rows
+from mmdet_uav.errors import UserError
+
+CLASSES = ("car", "truck", "bus")
+OFFICIAL_FRAMES = {"train": 24_143, "test": 16_592}
+# fmt: off
+TEST_SEQUENCES = frozenset({
+    "M0203", "M0205", "M0208", "M0209", "M0403", "M0601", "M0602", "M0606", "M0701", "M0801",
+    "M0802", "M1001", "M1004", "M1007", "M1009", "M1101", "M1301", "M1302", "M1303", "M1401",
+})
+# fmt: on
+
+
+def label_files(folder: Folder) -> list[str]:
+    return [path for path in folder.files(".txt") if path.lower().endswith("_gt_whole.txt")]
+
+
+def read(folder: Folder, files: list[str]) -> LabelledData:
+    data = LabelledData("uavdt", folder.root, list(CLASSES))
+    labels_of = {stem_key(path).removesuffix("_gt_whole").upper(): path for path in files}
+    ignored_of = {stem_key(path).upper(): path for path in folder.files(".txt")}
+    frames_of: dict[str, dict[int, str]] = defaultdict(dict)
+    for image in folder.images:
+        if frame := re.search(r"([^/\\]+)[/\\]img(\d+)\.\w+$", image[-80:], flags=re.IGNORECASE):
+            other = frames_of[frame[1].upper()].setdefault(int(frame[2]), image)
+            if other != image and frame[1].upper() in labels_of:
+                raise UserError(f"{other} and {image} are the same frame. Move one out of {folder.root}.")
+
+    without_regions = []
+    for sequence in sorted(frames_of.keys() & labels_of.keys()):
+        ignore_file = ignored_of.get(f"{sequence}_GT_IGNORE")
+        if ignore_file is None:
+            without_regions.append(sequence)
+        with data.noting_damage():
+            _read_sequence(data, sequence, frames_of[sequence], labels_of[sequence], ignore_file)
+
+    data.report("no labels", "Sequences without a _gt_whole.txt are left out", sorted(frames_of.keys() - labels_of))
+    data.report("no labels", "Sequences without a _gt_ignore.txt have no ignored regions", without_regions)
+    found = {split: len(data.splits.get(split, [])) for split in OFFICIAL_FRAMES}
+    if found != OFFICIAL_FRAMES:
+        parts = " and ".join(f"{found[split]:,} of {frames:,} {split}" for split, frames in OFFICIAL_FRAMES.items())
+        data.problems.append(Problem("partial", f"A partial UAVDT tree: it holds {parts} frames."))
+    return data
+
+
+def _read_sequence(
+    data: LabelledData, sequence: str, frames: dict[int, str], label_file: str, ignore_file: str | None
+) -> None:
+    table = _table(label_file, data, is_regions=False)
+    if ignore_file:
+        table = np.concatenate([table, _table(ignore_file, data, is_regions=True)])
+    table = table[np.argsort(table[:, 0], kind="stable")]
+    boxes, labels = from_xywh(table[:, 2:6]), table[:, 8].astype(np.int64)
+    is_ignored = labels == EVERY_CLASS
+    numbers = sorted(frames)
+    starts, stops = (np.searchsorted(table[:, 0], numbers, side=side).tolist() for side in ("left", "right"))
+    split = "test" if sequence in TEST_SEQUENCES else "train"
+    for number, rows in zip(numbers, map(slice, starts, stops), strict=True):
+        image = LabelledImage(frames[number], boxes[rows], labels[rows], is_ignored[rows], label_file, sequence, id=number)
+        data.add(split, image)
+
+
+def _table(path: str, data: LabelledData, *, is_regions: bool) -> np.ndarray:
+    """The file's rows, with our label in the last column."""
+    rows = Rows.read(path, data.problems)
+    table = rows.table(9)
+    rows.require((table[:, 0] >= 1) & (table[:, 0] % 1 == 0), "the frame is not a whole number from 1")
+    rows.require((table[:, 4:6] >= 0).all(axis=1), "the width or height is negative")
+    if not is_regions:
+        rows.require(np.isin(table[:, 8], (1, 2, 3)), "the category is not 1, 2 or 3")
+    table[:, 8] = EVERY_CLASS if is_regions else table[:, 8] - 1
+    return table

@@ -1,0 +1,70 @@
+"""Which images are trained on, and which are scored."""
+
+import os
+import zlib
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from mmdet_uav.datasets.records import LabelledData, LabelledImage
+from mmdet_uav.errors import UserError
+
+HELD_OUT = "held-out"  # the name of the split that is made for a set with only one
+HELD_OUT_SHARE = 0.15
+
+
+@dataclass(frozen=True)
+class Split:
+    name: str
+    images: list[LabelledImage]
+
+
+def named_split(data: LabelledData, name: str) -> Split:
+    if name not in data.splits:
+        raise UserError(f"{data.root} has no split {name!r}, only: {', '.join(data.splits)}.")
+    return Split(name, data.splits[name])
+
+
+def training_and_scoring(data: LabelledData) -> tuple[Split, Split]:
+    """The first two of train, val and test that the data has. A single split is parted."""
+    first, *others = (Split(*entry) for entry in data.splits.items())
+    if others:
+        return first, others[0]
+    kept, held = hold_out(first.images)
+    return Split(first.name, kept), Split(HELD_OUT, held)
+
+
+def scoring_split(data: LabelledData, name: str | None = None, trained_on: Collection[str] = ()) -> Split:
+    """By default val, else test, else the only split, less the `trained_on` identities."""
+    if name:
+        return named_split(data, name)
+    if len(data.splits) > 1:
+        return training_and_scoring(data)[1]
+    [(name, images)] = data.splits.items()
+    seen = set(trained_on)
+    unseen = [image for image in images if not seen or identity(image) not in seen]
+    return Split(HELD_OUT, unseen) if 0 < len(unseen) < len(images) else Split(name, images)
+
+
+def identity(image: LabelledImage) -> str:
+    """Tells an image from others wherever its data set is moved to."""
+    size = os.path.getsize(image.path) if os.path.exists(image.path) else 0
+    return f"{image.group}/{os.path.basename(image.path)}:{size}"
+
+
+def hold_out(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:
+    """Sets whole videos or flights aside. Of a single one it takes the end, which is the least like the rest."""
+    wanted = min(max(round(len(images) * HELD_OUT_SHARE), 1), len(images) - 1)
+    groups: dict[str, list[LabelledImage]] = {}
+    for image in images:
+        groups.setdefault(image.group, []).append(image)
+    held: list[LabelledImage] = []
+    for group in sorted(groups, key=lambda name: zlib.crc32(name.encode(errors="replace"))):
+        if group and len(held) < wanted and len(held) + len(groups[group]) <= min(2 * wanted, len(images) - 1):
+            held += groups[group]
+    if not held and len(groups) > 1 and "" not in groups:
+        held = min(groups.values(), key=len)
+    if not held:
+        pool = groups.get("", list(images))
+        held = pool[max(len(pool) - wanted, 0) :] if wanted else []
+    chosen = set(held)
+    return [image for image in images if image not in chosen], [image for image in images if image in chosen]

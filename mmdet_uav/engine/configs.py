@@ -1,0 +1,73 @@
+"""Finding, loading and walking configs."""
+
+import difflib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import mmdet
+from mmengine import Config
+
+from mmdet_uav.errors import UserError, some
+
+_PACKAGE = Path(__file__).parents[1]
+# An editable install has no `.mim` beside its source.
+SHIPPED_CONFIGS = next(path for path in (_PACKAGE / ".mim/configs", _PACKAGE.parent / "configs") if path.is_dir())
+STOCK_CONFIGS = Path(mmdet.__file__).parent / ".mim/configs"
+
+
+def find_config(name: str | Path) -> Path:
+    """A path, or the file name of a config of ours or of MMDetection's."""
+    if Path(name).is_file():
+        return Path(name)
+    wanted = Path(str(name).removeprefix("mmdet::")).name.removesuffix(".py")
+    shipped = {path.stem: path for path in sorted(SHIPPED_CONFIGS.rglob("*.py")) if path.parent.name != "_base_"}
+    known = {**{path.stem: path for path in STOCK_CONFIGS.glob("*/*.py")}, **shipped}
+    if wanted not in known:
+        nearest = difflib.get_close_matches(wanted, shipped, n=4, cutoff=0)
+        raise UserError(f"{name}: no such config. The nearest shipped ones: {some(nearest)}.")
+    return known[wanted]
+
+
+def load_config(name: str | Path) -> Config:
+    path = find_config(name)
+    try:
+        cfg = Config.fromfile(path)
+    except Exception as error:  # a config is the user's own Python
+        raise UserError(f"{path} cannot be loaded as a config: {type(error).__name__}: {error}") from error
+    if "model" not in cfg:
+        raise UserError(f"{path} is not a detector's config: it has no `model`.")
+    return cfg
+
+
+def merge_options(cfg: Config, options: Mapping[str, Any] | None) -> None:
+    try:
+        cfg.merge_from_dict(dict(options or {}))
+    except (KeyError, TypeError, IndexError) as error:
+        raise UserError(f"--cfg-options do not fit the config: {error}") from error
+
+
+def dicts_in(value: Any) -> Iterator[dict[str, Any]]:
+    """`value` and every dict nested in it."""
+    if isinstance(value, dict):
+        yield value
+        value = list(value.values())
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from dicts_in(item)
+
+
+def innermost(dataset: dict[str, Any]) -> dict[str, Any]:
+    """The dataset inside wrappers such as `RepeatDataset`; of a `ConcatDataset`, the first."""
+    inner = dataset.get("dataset") or next(iter(dataset.get("datasets", [])), None)
+    return innermost(inner) if inner else dataset
+
+
+def scoring_pipeline(cfg: Config) -> list[dict[str, Any]]:
+    loader = cfg.get("test_dataloader") or cfg.get("val_dataloader")
+    return innermost(loader["dataset"]).get("pipeline", []) if loader else []
+
+
+def fixed_input_size(model: dict[str, Any]) -> int | None:
+    """SSD's anchors hold for one input size only."""
+    return model.get("bbox_head", {}).get("anchor_generator", {}).get("input_size")

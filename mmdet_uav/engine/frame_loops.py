@@ -1,0 +1,77 @@
+"""Validation and test loops on the path that `Detector` uses, so that the reported AP is the AP that users get."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from mmdet.registry import LOOPS
+from mmengine.dist import broadcast
+from mmengine.model import is_model_wrapper
+from mmengine.runner import Runner, TestLoop, ValLoop
+from mmengine.structures import InstanceData
+
+from mmdet_uav.engine.configs import innermost
+from mmdet_uav.hardware import loader_workers
+from mmdet_uav.models.frames import FrameSettings, find_boxes
+from mmdet_uav.models.graph import Graph, TorchRuntime
+
+_WHOLE_FRAME = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations"), dict(type="PackDetInputs")]
+
+
+class _FrameLoop:
+    """The dataset's pipeline only tells the scale: frames are loaded whole, then resized and tiled by `find_boxes`.
+
+    `class_names` are the model's, where they are not the dataset's.
+    """
+
+    stage: str
+    runner: Runner
+    dataloader: Any
+    evaluator: Any
+
+    def __init__(
+        self, runner: Runner, dataloader: dict[str, Any], evaluator: Any, class_names: Sequence[str] | None = None
+    ) -> None:
+        dataloader = {"num_workers": loader_workers(), **copy.deepcopy(dataloader)}
+        dataset = innermost(dataloader["dataset"])
+        self.pipeline, dataset["pipeline"] = dataset["pipeline"], _WHOLE_FRAME
+        super().__init__(runner, dataloader, evaluator)  # type: ignore[call-arg]
+        self.class_names = class_names or self.dataloader.dataset.metainfo["classes"]
+
+    def run(self) -> dict[str, float]:
+        self.metrics: dict[str, float] = super().run()  # type: ignore[misc]
+        del self.runtime
+        return self.metrics
+
+    def _prepare(self) -> None:
+        """At the first frame, when hooks have put averaged weights in place."""
+        model = self.runner.model
+        detector = model.module if is_model_wrapper(model) else model
+        graph = Graph(detector, len(self.class_names))
+        for parameter in graph.parameters():
+            broadcast(parameter.data)  # each process has its own BN statistics, and the first one's are saved
+        self.runtime = TorchRuntime(graph, next(detector.parameters()).device, self.runner.cfg.get("precision", "auto"))
+        self.settings = FrameSettings.of(detector, self.pipeline, self.class_names)
+
+    def run_iter(self, idx: int, data_batch: dict[str, Any]) -> None:
+        if idx == 0:
+            self._prepare()
+        self.runner.call_hook(f"before_{self.stage}_iter", batch_idx=idx, data_batch=data_batch)
+        samples = data_batch["data_samples"]
+        for pixels, sample in zip(data_batch["inputs"], samples, strict=True):
+            found = find_boxes(self.runtime, self.settings, pixels.permute(1, 2, 0).contiguous().numpy())
+            boxes, scores, labels = map(torch.from_numpy, (found.boxes, found.scores, found.labels))
+            sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels)
+        self.evaluator.process(data_samples=samples, data_batch=data_batch)
+        self.runner.call_hook(f"after_{self.stage}_iter", batch_idx=idx, data_batch=data_batch, outputs=samples)
+
+
+@LOOPS.register_module()
+class FrameValLoop(_FrameLoop, ValLoop):
+    stage = "val"
+
+
+@LOOPS.register_module()
+class FrameTestLoop(_FrameLoop, TestLoop):
+    stage = "test"

@@ -1,0 +1,195 @@
+"""MMEngine's Runner, tuned for the hardware, on CPUs too, with checkpoints that are whole and hold no code."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import torch
+from mmengine.dist import is_distributed, master_only
+from mmengine.hooks import Hook
+from mmengine.logging import MMLogger
+from mmengine.model import MMDistributedDataParallel, is_model_wrapper, revert_sync_batchnorm
+from mmengine.runner import Runner
+from torch import nn
+
+from mmdet_uav.engine import model_file
+from mmdet_uav.engine.checkpoints import newest_readable
+from mmdet_uav.engine.configs import scoring_pipeline
+from mmdet_uav.engine.model_file import Description
+from mmdet_uav.engine.progress import keep_console_short
+from mmdet_uav.errors import UserError, some
+from mmdet_uav.hardware import best_device, choose_precision, cores_per_process, loader_workers
+from mmdet_uav.models.frames import FrameSettings
+from mmdet_uav.models.tuning import tune
+from mmdet_uav.upstream.checkpoints import read_checkpoint, tensors_only, weights_in
+
+
+class VehicleRunner(Runner):
+    trained_on: list[str] = []
+
+    @property
+    def detector(self) -> nn.Module:
+        return self.model.module if is_model_wrapper(self.model) else self.model
+
+    def setup_env(self, env_cfg: dict[str, Any]) -> None:
+        if best_device().type == "cpu":
+            if self.distributed and not is_distributed():  # MMEngine would ask for a GPU
+                torch.distributed.init_process_group("gloo")
+            if "OMP_NUM_THREADS" not in os.environ:
+                torch.set_num_threads(min(torch.get_num_threads(), cores_per_process() - loader_workers()))
+        super().setup_env(env_cfg)
+
+    def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
+        logger = super().build_logger(*args, **kwargs)
+        keep_console_short(logger)
+        return logger
+
+    def _log_env(self, env_cfg: dict[str, Any]) -> None:
+        device = best_device()
+        precision = choose_precision(device, self.cfg.get("precision", "auto"))
+        self.logger.info(
+            f"PyTorch {torch.__version__}, {self.world_size} × {device.type}, {torch.get_num_threads()} threads, "
+            f"{str(precision).removeprefix('torch.')}, seed {self.seed}. Writing to {self.work_dir}"
+        )
+
+    def dump_config(self) -> None:
+        """Training writes `config.py` itself, once it is sure to start."""
+
+    def build_model(self, model: Any) -> nn.Module:
+        return model_file.build_detector(model, self.cfg.filename or "the config")
+
+    def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
+        device = best_device()
+        tune(model, device, choose_precision(device, self.cfg.get("precision", "auto")))
+        if device.type == "cpu" and self.distributed:
+            unused = self.cfg.get("find_unused_parameters", False)
+            return MMDistributedDataParallel(
+                revert_sync_batchnorm(model), broadcast_buffers=False, find_unused_parameters=unused
+            )
+        return super().wrap_model(model_wrapper_cfg, model)
+
+    def build_optim_wrapper(self, optim_wrapper: Any) -> Any:
+        """Only fp16 needs its loss scaled. Autocast is the model's own, from `tune`."""
+        if isinstance(optim_wrapper, dict) and optim_wrapper.get("type") in (None, "OptimWrapper", "AmpOptimWrapper"):
+            device = best_device()
+            is_fp16 = device.type == "cuda" and choose_precision(device, self.cfg.get("precision", "auto")) == torch.half
+            dropped = ("dtype", "accumulative_counts") if is_fp16 else ("dtype", "accumulative_counts", "loss_scale")
+            optim_wrapper = {key: value for key, value in optim_wrapper.items() if key not in dropped}
+            optim_wrapper["type"] = "AmpOptimWrapper" if is_fp16 else "OptimWrapper"
+        return super().build_optim_wrapper(optim_wrapper)
+
+    def scale_lr(self, optim_wrapper: Any, auto_scale_lr: dict[str, Any] | None = None) -> None:
+        if auto_scale_lr and auto_scale_lr.get("enable"):
+            for group in optim_wrapper.param_groups:
+                group["lr"] *= self.train_loop.images_per_step / auto_scale_lr["base_batch_size"]
+
+    def _init_model_weights(self) -> None:
+        """Does nothing here: `load_or_resume` knows whether start weights are needed."""
+
+    def load_or_resume(self) -> None:
+        if self._has_loaded:
+            return
+        self._has_loaded = True
+        if self._resume:
+            path = self._resume if isinstance(self._resume, str) else None
+            if found := (path, read_checkpoint(path)) if path else newest_readable(self.work_dir):
+                self._resume_from(*found)
+                return
+            self.logger.info(f"{self.work_dir} has no checkpoint yet, so training starts at step 1.")
+        with tensors_only():
+            super()._init_model_weights()
+        if self._load_from:
+            self._fine_tune_from(self._load_from)
+
+    def _fine_tune_from(self, source: str) -> None:
+        """The backbone has to fit. Other layers that do not, such as a head for other classes, start fresh."""
+        weights = weights_in(read_checkpoint(source), source)
+        fresh = model_file.misfits(self.detector, weights)
+        if unfit := [name for name in fresh if name.startswith("backbone.")]:
+            raise UserError(f"load_from={source} does not fit the model: it has nothing for {some(unfit, 3)}.")
+        self.detector.load_state_dict({name: weights[name] for name in weights.keys() - fresh}, strict=False)
+        self.logger.info(f"Starting from {source}. Fresh: {some(fresh) or 'nothing'}.")
+
+    def _schedule(self) -> Any:
+        return model_file.plain([self.cfg.get("param_scheduler"), self.cfg.optim_wrapper.get("optimizer")])
+
+    def _resume_from(self, path: str | Path, checkpoint: dict[str, Any]) -> None:
+        saved, own = model_file.description_in(checkpoint, path), self.description()
+        if saved is None or "optimizer" not in checkpoint:
+            raise UserError(f"{path} is not a training checkpoint of mmdet_uav. To start from it, use load_from.")
+        meta = checkpoint["meta"]
+        if list(saved.frames.class_names) != list(own.frames.class_names) or meta["iter"] > self.max_iters:
+            raise UserError(
+                f"{path} is at step {meta['iter']} with classes {some(saved.frames.class_names)}, but this run has "
+                f"{self.max_iters} steps and {some(own.frames.class_names)}. Resume with that run's config.py."
+            )
+        self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
+        model_file.load_exactly(self.detector, weights_in(checkpoint, path), path)
+        self._seed = self.train_loop.stream.seed = meta["seed"]
+        self.train_loop._iter = meta["iter"]
+
+        first_settings = [{**group} for group in self.optim_wrapper.param_groups]
+        self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
+        if meta["schedule"] == self._schedule() and "param_schedulers" in checkpoint:
+            for scheduler, state in zip(self.param_schedulers, checkpoint["param_schedulers"], strict=True):
+                scheduler.load_state_dict(state)
+        else:
+            self.logger.info("The schedule differs from the checkpoint's: the new one is followed from this step.")
+            for group, first in zip(self.optim_wrapper.param_groups, first_settings, strict=True):
+                group.update({key: value for key, value in first.items() if key != "params"})
+            self.optim_wrapper.optimizer._global_step = meta["iter"]  # or the schedulers warn of their order
+            for _ in range(meta["iter"]):
+                for scheduler in self.param_schedulers or []:
+                    scheduler.step()
+        self.logger.info(f"Resumed from {path} after step {meta['iter']}.")
+
+    def description(self) -> Description:
+        classes = self.train_dataloader.dataset.metainfo["classes"]
+        frames = FrameSettings.of(self.detector, scoring_pipeline(self.cfg), classes)
+        return Description(frames, model_file.inference_config(self.cfg.model), self.trained_on)
+
+    def _content(self, description: Description) -> dict[str, Any]:
+        content = model_file.file_content(description, self.detector.state_dict())
+        self.call_hook("before_save_checkpoint", checkpoint=content)  # puts averaged weights in place
+        content["state_dict"] = {name: value.cpu() for name, value in content["state_dict"].items()}
+        model_file.require_finite(content["state_dict"], f"Training stops at step {self.iter}, which is not saved")
+        return content
+
+    @master_only
+    def save_checkpoint(
+        self,
+        out_dir: str,
+        filename: str,
+        file_client_args: None = None,
+        save_optimizer: bool = True,
+        save_param_scheduler: bool = True,
+        meta: dict[str, Any] | None = None,
+        by_epoch: bool = False,
+        backend_args: None = None,
+    ) -> None:
+        content = self._content(self.description())
+        content["meta"].update({"epoch": 0, "iter": self.iter, **(meta or {})}, seed=self.seed, schedule=self._schedule())
+        content["message_hub"] = dict(log_scalars={}, runtime_info={}, resumed_keys={})  # the stock Runner needs one
+        if save_optimizer:
+            content["optimizer"] = model_file.plain(self.optim_wrapper.state_dict())
+        if save_param_scheduler and self.param_schedulers:
+            content["param_schedulers"] = [scheduler.state_dict() for scheduler in self.param_schedulers]
+        model_file.save(content, Path(out_dir, filename))
+
+    @master_only
+    def save_model(self, metrics: dict[str, float]) -> None:
+        content = self._content(self.description().with_scores(metrics))
+        model_file.save({key: content[key] for key in ("meta", "state_dict")}, Path(self.work_dir, "model.pth"))
+
+
+class ModelFileHook(Hook):
+    """Writes the final weights before they are scored, and again with their scores."""
+
+    priority = "LOWEST"
+
+    def after_train_epoch(self, runner: VehicleRunner) -> None:
+        runner.save_model({})
+
+    def after_train(self, runner: VehicleRunner) -> None:
+        if metrics := getattr(runner.val_loop, "metrics", None):
+            runner.save_model(metrics)

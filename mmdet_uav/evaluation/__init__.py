@@ -1,0 +1,6 @@
+"""Scoring protocols, result files, and the MMEngine metric."""
+
+from mmdet_uav.evaluation.metric import VehicleMetric
+from mmdet_uav.evaluation.protocols import score
+
+__all__ = ["VehicleMetric", "score"]

@@ -1,0 +1,70 @@
+"""A score, with all that is needed to compare it with another."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from tabulate import tabulate
+
+COCO_FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl")
+
+
+@dataclass(frozen=True)
+class BestF1:
+    score_threshold: float  # the lowest score that is kept
+    f1: float
+    precision: float
+    recall: float
+
+
+@dataclass(frozen=True)
+class Score:
+    """Figures are in percent, and None where there was nothing to find."""
+
+    protocol: str
+    split: str
+    images: int
+    classes: list[str]
+    max_detections: int | None
+    figures: dict[str, float | None]
+    by_class: dict[str, float | None]
+    iou: float  # of the curves and the F1
+    best_f1: BestF1 | None
+    curves: dict[str, tuple[np.ndarray, np.ndarray]]  # recall and precision
+    notes: list[str] = field(default_factory=list)
+
+    def as_json(self) -> dict[str, Any]:
+        facts = {name: getattr(self, name) for name in ("split", "images", "classes", "max_detections")}
+        best_f1 = self.best_f1 and {"iou": self.iou, **vars(self.best_f1)}
+        rest = {"AP_by_class": self.by_class, "best_f1": best_f1, "notes": self.notes}
+        return {"protocol": self.protocol, **self.figures, **facts, **rest}
+
+    def __str__(self) -> str:
+        cap = f"at most {self.max_detections}" if self.max_detections else "any number of"
+        lines = [
+            f"Protocol {self.protocol}, split {self.split} ({self.images:,} images), "
+            f"classes {', '.join(self.classes)}, {cap} detections an image",
+            *self.notes,
+            tabulate([self.figures], headers="keys", floatfmt=".1f", missingval="-"),
+            "AP by class: " + ", ".join(f"{name} {'-' if ap is None else f'{ap:.1f}'}" for name, ap in self.by_class.items()),
+        ]
+        if best := self.best_f1:
+            lines.append(
+                f"Best F1 at IoU {self.iou}: {best.f1:.1f} from score {best.score_threshold:.3f} "
+                f"(precision {best.precision:.1f}, recall {best.recall:.1f})"
+            )
+        return "\n".join(lines)
+
+    def plot(self, path: Path) -> None:
+        """Precision against recall."""
+        figure = Figure(figsize=(6, 4.5), layout="constrained")
+        axes = figure.subplots()
+        lines = [axes.plot(100 * recall, 100 * precision)[0] for recall, precision in self.curves.values()]
+        axes.legend(lines, [name.replace("$", r"\$") for name in self.curves])
+        axes.set(xlabel="Recall (%)", ylabel="Precision (%)", xlim=(0, 100), ylim=(0, 101))
+        axes.set_title(f"{self.protocol} protocol, {self.split} split, IoU {self.iou}")
+        axes.grid(alpha=0.3)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        figure.savefig(path, dpi=120)

@@ -1,0 +1,1 @@
+"""`Detector`, the runtimes behind it, and video."""

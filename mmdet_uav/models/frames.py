@@ -1,0 +1,116 @@
+"""The one path from a frame's pixels to its boxes, for validation, `Detector` and every runtime."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import mmcv
+import numpy as np
+import torch
+import torchvision
+
+from mmdet_uav.boxes import areas, centres, clipped
+from mmdet_uav.detections import Detections
+from mmdet_uav.models.graph import box_decoder
+from mmdet_uav.models.tiling import tiles
+
+# (height, width, 3) BGR bytes to boxes (n, 4) and scores (n, classes)
+Runtime = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+MAX_TILE = (2176, 2176)  # a 4K frame is two tiles
+
+
+@dataclass(frozen=True)
+class FrameSettings:
+    """How a model is applied to a frame. Plain data, stored in model files and exports."""
+
+    class_names: Sequence[str]
+    scale: Sequence[int] | None = None  # as in MMDetection's Resize; None is the frame's own size
+    keep_ratio: bool = True
+    candidates: int = 5000  # a tile, before NMS
+    nms_iou: float | None = 0.6  # None where the network suppresses duplicates itself
+    class_agnostic: bool = False
+    max_detections: int = 500  # a tile
+    tile: Sequence[int] = MAX_TILE
+    score_threshold: float = 0.3  # the default for users; scoring keeps every detection
+
+    @classmethod
+    def of(cls, detector: Any, test_pipeline: Sequence[Mapping[str, Any]], class_names: Sequence[str]) -> "FrameSettings":
+        """What a detector's `test_cfg` and test pipeline ask for."""
+        scale, keep_ratio = resizing_in(test_pipeline)
+        is_dense = box_decoder(detector) is not None
+        test_cfg = (detector.bbox_head.test_cfg if is_dense else detector.test_cfg) or {}
+        test_cfg = test_cfg.get("rcnn", test_cfg)
+        nms = test_cfg.get("nms", {})
+        levels = detector.bbox_head.prior_generator.num_levels if is_dense else 1
+        return cls(
+            class_names=list(class_names),
+            scale=scale,
+            keep_ratio=keep_ratio,
+            candidates=(test_cfg["nms_pre"] if test_cfg.get("nms_pre", -1) > 0 else cls.candidates) * levels,
+            nms_iou=nms.get("iou_threshold"),
+            class_agnostic=nms.get("class_agnostic", False),
+            max_detections=test_cfg.get("max_per_img", cls.max_detections),
+        )
+
+    def resized(self, frame: np.ndarray) -> np.ndarray:
+        if self.scale is None:
+            return frame
+        return (mmcv.imrescale if self.keep_ratio else mmcv.imresize)(frame, tuple(self.scale))
+
+
+def resizing_in(pipeline: Sequence[Mapping[str, Any]]) -> tuple[list[int] | None, bool]:
+    """The scale and `keep_ratio` of a test pipeline."""
+    for step in pipeline:
+        if str(step["type"]).endswith("Resize") and step.get("scale"):
+            scale = step["scale"]
+            return ([scale, scale] if isinstance(scale, int) else list(scale)), step.get("keep_ratio", False)
+    return None, True
+
+
+def find_boxes(runtime: Runtime, settings: FrameSettings, frame: np.ndarray, threshold: float = 0.0) -> Detections:
+    """Resizes, tiles, runs the network, keeps the scores above `threshold`, and suppresses duplicates."""
+    pixels = settings.resized(frame)
+    height, width = pixels.shape[:2]
+    grid = tiles((width, height), (settings.tile[0], settings.tile[1]))
+    parts = []
+    for across, down in grid:
+        boxes, scores = runtime(pixels[down.start : down.stop, across.start : across.stop])
+        found = _best_candidates(boxes, scores, threshold, settings)
+        found.boxes[:] = clipped(found.boxes + np.float32([across.start, down.start] * 2), width, height)
+        x, y = centres(found.boxes).T
+        is_owned = (x >= across.owns_from) & (x < across.owns_to) & (y >= down.owns_from) & (y < down.owns_to)
+        parts.append(_suppressed(found[is_owned & (areas(found.boxes) > 0)], settings.nms_iou, settings))
+    found = parts[0] if len(parts) == 1 else _joined(parts, settings)
+    found = found[: settings.max_detections * len(grid)]
+    found.boxes[:] *= np.float32([frame.shape[1] / width, frame.shape[0] / height] * 2)
+    return found
+
+
+def _best_candidates(boxes: np.ndarray, scores: np.ndarray, threshold: float, settings: FrameSettings) -> Detections:
+    flat = scores.reshape(-1)
+    chosen = np.flatnonzero(flat > threshold)
+    chosen = chosen[np.argsort(-flat[chosen], kind="stable")[: settings.candidates]]
+    rows, labels = np.divmod(chosen, scores.shape[1])
+    return Detections(boxes[rows], flat[chosen], labels, settings.class_names)
+
+
+def _suppressed(found: Detections, iou: float | None, settings: FrameSettings) -> Detections:
+    """NMS. `found` is best first, and so is the result."""
+    if iou is None:
+        return found
+    groups = np.zeros_like(found.labels) if settings.class_agnostic else found.labels
+    keep = np.zeros(len(found), bool)
+    for group in np.unique(groups):
+        members = np.flatnonzero(groups == group)
+        boxes, scores = torch.from_numpy(found.boxes[members]), torch.from_numpy(found.scores[members])
+        keep[members[torchvision.ops.nms(boxes, scores, iou).numpy()]] = True
+    return found[keep]
+
+
+def _joined(parts: list[Detections], settings: FrameSettings) -> Detections:
+    boxes, scores, labels = (
+        np.concatenate([getattr(part, name) for part in parts]) for name in ("boxes", "scores", "labels")
+    )
+    found = Detections(boxes, scores, labels, settings.class_names)[np.argsort(-scores, kind="stable")]
+    return _suppressed(found[: settings.max_detections * len(parts) * 2], settings.nms_iou or 0.6, settings)

@@ -1,0 +1,145 @@
+"""A detector as one function from bytes to candidate boxes: what PyTorch runs and what every export holds."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from mmdet.models.dense_heads import FCOSHead, RetinaHead, RTMDetSepBNHead, SSDHead
+from mmdet.models.task_modules import DeltaXYWHBBoxCoder
+from mmdet.structures import DetDataSample
+from torch import Tensor, nn
+
+from mmdet_uav.hardware import choose_precision
+from mmdet_uav.models.fold import fold
+from mmdet_uav.models.ssdlite import SSDLiteHead
+from mmdet_uav.models.tiny_boxes import TinyBoxFCOSHead
+from mmdet_uav.models.tuning import tune, untune
+
+Maps = Sequence[Tensor]  # for each level, (1, channels, rows, columns)
+
+
+def _flat(maps: Maps, width: int) -> Tensor:
+    return torch.cat([level.permute(0, 2, 3, 1).reshape(1, -1, width) for level in maps], dim=1)
+
+
+def _grid(level: Tensor, stride: Sequence[float]) -> Tensor:
+    """(rows, columns, 4): each cell's corner as x, y, x, y."""
+    rows, columns = (torch.arange(size, dtype=torch.float32, device=level.device) for size in level.shape[2:])
+    along_x, along_y = level.new_tensor([[stride[0], 0, stride[0], 0], [0, stride[1], 0, stride[1]]])
+    return columns[None, :, None] * along_x + rows[:, None, None] * along_y
+
+
+def _boxes_around_points(head: Any, distances: Maps) -> Tensor:
+    generator = head.prior_generator
+    points = [
+        _grid(level, stride).reshape(1, -1, 4) + generator.offset * stride[0]
+        for level, stride in zip(distances, generator.strides, strict=True)
+    ]
+    return torch.cat(points, dim=1) + _flat(distances, 4) * distances[0].new_tensor([-1, -1, 1, 1])
+
+
+def _boxes_from_anchors(head: Any, deltas: Maps) -> Tensor:
+    generator, coder = head.prior_generator, head.bbox_coder
+    levels = zip(deltas, generator.strides, generator.base_anchors, strict=True)
+    anchors = torch.cat(
+        [(_grid(level, stride)[:, :, None] + base.to(level.device)).reshape(1, -1, 4) for level, stride, base in levels],
+        dim=1,
+    )
+    # The coder's own decoding reads the number of boxes as a constant, which would fix an export's frame size.
+    change = _flat(deltas, 4) * anchors.new_tensor(coder.stds) + anchors.new_tensor(coder.means)
+    sides = anchors[..., 2:] - anchors[..., :2]
+    centres = anchors[..., :2] + sides * (0.5 + change[..., :2])
+    most = float(np.log(1000 / 16))
+    halves = sides * change[..., 2:].clamp(-most, most).exp() / 2
+    return torch.cat([centres - halves, centres + halves], dim=-1)
+
+
+def box_decoder(detector: Any) -> Callable[[Any, Maps], Tensor] | None:
+    """Exact types only: a subclass may predict in another way."""
+    head = getattr(detector, "bbox_head", None)
+    if head is None or getattr(getattr(head, "loss_cls", None), "custom_cls_channels", False):
+        return None
+    if type(head) in (FCOSHead, TinyBoxFCOSHead) or (type(head) is RTMDetSepBNHead and not head.with_objectness):
+        return _boxes_around_points
+    if type(head) in (RetinaHead, SSDHead, SSDLiteHead) and type(head.bbox_coder) is DeltaXYWHBBoxCoder:
+        return None if head.bbox_coder.add_ctr_clamp else _boxes_from_anchors
+    return None
+
+
+class Graph(nn.Module):
+    """Takes (1, height, width, 3) BGR bytes. Gives boxes (1, n, 4) and scores (1, n, classes).
+
+    It holds a folded copy of the detector. A score at or under the config's `score_thr` is given as 0.
+    A dense graph leaves NMS to its caller and can be exported; any other detector predicts in its own way.
+    """
+
+    def __init__(self, detector: nn.Module, num_classes: int) -> None:
+        super().__init__()
+        self.detector: Any = copy.deepcopy(detector)
+        untune(self.detector)
+        fold(self.detector)
+        if hasattr(self.detector, "roi_head"):
+            self.detector.roi_head.mask_head = None  # boxes are all that is asked for
+        self.num_classes = num_classes
+        self.decode_boxes = box_decoder(self.detector)
+
+        preprocessor = self.detector.data_preprocessor
+        self.divisor = preprocessor.pad_size_divisor
+        self.pad_value = float(preprocessor.pad_value)
+        mean = getattr(preprocessor, "mean", torch.zeros(3)).flatten()
+        std = getattr(preprocessor, "std", torch.ones(3)).flatten()
+        if preprocessor._channel_conversion:  # the first conv takes BGR, which spares a pass over the pixels
+            stem = next(module for module in self.detector.backbone.modules() if isinstance(module, nn.Conv2d))
+            stem.weight.data = stem.weight.data.flip(1)
+            mean, std = mean.flip(0), std.flip(0)
+        self.mean = nn.Parameter(mean.clone()[:, None, None], requires_grad=False)
+        self.gain = nn.Parameter(1 / std[:, None, None], requires_grad=False)
+        self.eval()
+
+    @property
+    def is_dense(self) -> bool:
+        return self.decode_boxes is not None
+
+    def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
+        height, width = image.shape[1:3]
+        inputs = (image.permute(0, 3, 1, 2).float() - self.mean) * self.gain
+        if self.divisor > 1:
+            right, bottom = ((side + self.divisor - 1) // self.divisor * self.divisor - side for side in (width, height))
+            inputs = F.pad(inputs, (0, right, 0, bottom), value=self.pad_value)
+        if self.decode_boxes is None:
+            return self._predict(inputs, (height, width))
+
+        head = self.detector.bbox_head
+        logits, boxes, *centreness = head(self.detector.extract_feat(inputs))
+        flat_logits = _flat(logits, head.cls_out_channels)
+        scores = flat_logits.sigmoid() if head.use_sigmoid_cls else flat_logits.softmax(-1)[..., :-1]
+        scores = scores * (scores > head.test_cfg.get("score_thr", 0))
+        if centreness:
+            scores = scores * _flat(centreness[0], 1).sigmoid()
+        return self.decode_boxes(head, boxes), scores
+
+    def _predict(self, inputs: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor]:
+        padded = tuple(inputs.shape[2:])
+        sample = DetDataSample(
+            metainfo=dict(
+                img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0), pad_shape=padded, batch_input_shape=padded
+            )
+        )
+        found = self.detector.predict(inputs, [sample])[0].pred_instances
+        return found.bboxes[None], (F.one_hot(found.labels, self.num_classes) * found.scores[:, None])[None]
+
+
+class TorchRuntime:
+    """Runs a graph, tuned for the device."""
+
+    def __init__(self, graph: Graph, device: torch.device, precision: str = "auto") -> None:
+        self.graph, self.device = graph.to(device), device
+        tune(graph.detector, device, choose_precision(device, precision))
+
+    @torch.inference_mode()
+    def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        boxes, scores = self.graph(torch.tensor(pixels, device=self.device)[None])
+        return boxes[0].cpu().numpy(), scores[0].cpu().numpy()

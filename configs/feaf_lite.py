@@ -36,7 +36,9 @@ model = dict(
         loss_bbox=dict(type="GIoULoss", loss_weight=2.0),
     ),
     train_cfg=dict(assigner=dict(type="TinyBoxAssigner", topk=13), allowed_border=-1, pos_weight=-1),
-    test_cfg=dict(nms_pre=3000, min_bbox_size=0, score_thr=0.03, nms=dict(type="nms", iou_threshold=0.6), max_per_img=500),
+    test_cfg=dict(
+        nms_pre=3000, min_bbox_size=0, score_thr=0.03, nms=dict(type="nms", iou_threshold=0.6), max_per_img=500
+    ),
 )
 
 train_cfg = dict(max_iters=6000, val_interval=6000)

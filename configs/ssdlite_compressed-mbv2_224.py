@@ -25,11 +25,15 @@ model = dict(
         ),
     ),
     train_cfg=dict(
-        assigner=dict(type="MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.5, min_pos_iou=1e-6, gt_max_assign_all=False),
+        assigner=dict(
+            type="MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.5, min_pos_iou=1e-6, gt_max_assign_all=False
+        ),
         neg_pos_ratio=3,
         smoothl1_beta=1.0,
         allowed_border=-1,
         pos_weight=-1,
     ),
-    test_cfg=dict(nms_pre=1000, min_bbox_size=0, score_thr=0.02, nms=dict(type="nms", iou_threshold=0.6), max_per_img=500),
+    test_cfg=dict(
+        nms_pre=1000, min_bbox_size=0, score_thr=0.02, nms=dict(type="nms", iou_threshold=0.6), max_per_img=500
+    ),
 )

@@ -39,7 +39,7 @@ test_dataloader = val_dataloader
 train_cfg = dict(type="StepLoop", max_iters=3000, val_interval=1500)
 optim_wrapper = dict(
     optimizer=dict(type="AdamW", lr=4e-4, weight_decay=0.05, fused=True),
-    paramwise_cfg=dict(norm_decay_mult=0, bias_decay_mult=0, bypass_duplicate=True, custom_keys=dict(backbone=dict(lr_mult=0.25))),
+    paramwise_cfg=dict(norm_decay_mult=0, bias_decay_mult=0, custom_keys=dict(backbone=dict(lr_mult=0.25))),
     clip_grad=dict(max_norm=10),
 )
 param_scheduler = [

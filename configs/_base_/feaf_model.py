@@ -29,5 +29,7 @@ model = dict(
         loss_bbox=dict(type="GIoULoss"),
         loss_centerness=dict(type="CrossEntropyLoss", use_sigmoid=True),
     ),
-    test_cfg=dict(nms_pre=3000, min_bbox_size=0, score_thr=0.05, nms=dict(type="nms", iou_threshold=0.6), max_per_img=500),
+    test_cfg=dict(
+        nms_pre=3000, min_bbox_size=0, score_thr=0.05, nms=dict(type="nms", iou_threshold=0.6), max_per_img=500
+    ),
 )

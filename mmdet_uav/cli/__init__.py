@@ -6,7 +6,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 
-from mmdet_uav.cli import training
+from mmdet_uav.cli import data, deployment, experiments, training
 from mmdet_uav.engine.step_loop import Interrupted
 from mmdet_uav.errors import UserError
 from mmdet_uav.upstream.mim import outlive_mim
@@ -15,7 +15,7 @@ from mmdet_uav.upstream.mim import outlive_mim
 def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(prog="mmdet-uav", description="Find vehicles in drone and roof-camera images.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for group in (training,):
+    for group in (training, data, deployment, experiments):
         group.add_commands(commands)
     arguments = parser.parse_args(argv)
     try:

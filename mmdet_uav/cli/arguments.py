@@ -40,7 +40,9 @@ def add_classes(parser: argparse.ArgumentParser) -> None:
 
 
 def add_cfg_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="these have the last word")
+    parser.add_argument(
+        "--cfg-options", nargs="+", action=DictAction, metavar="KEY=VALUE", help="these have the last word"
+    )
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:

@@ -31,7 +31,9 @@ def quickly_checked(data: LabelledData) -> LabelledData:
             except UnreadableImage:
                 continue  # named when it is decoded
             if size != image.size:
-                found = f"{data.relative(image.path)} is {size[0]}×{size[1]}, labelled as {image.size[0]}×{image.size[1]}"
+                found = (
+                    f"{data.relative(image.path)} is {size[0]}×{size[1]}, labelled as {image.size[0]}×{image.size[1]}"
+                )
                 (turned if is_turned and size[::-1] == image.size else resized).append(found)
     data.report("missing image", "Links to images that do not exist", missing)
     data.report(
@@ -40,7 +42,9 @@ def quickly_checked(data: LabelledData) -> LabelledData:
         turned,
         is_error=True,
     )
-    data.report("wrong size", "Images of another size than their labels say. Export the labels again", resized, is_error=True)
+    data.report(
+        "wrong size", "Images of another size than their labels say. Export the labels again", resized, is_error=True
+    )
     for first, second in combinations(data.splits, 2):
         shared = {image.group for image in data.splits[first]} & {image.group for image in data.splits[second]}
         what = f"Videos or flights in both {first} and {second}, which flatters the score"

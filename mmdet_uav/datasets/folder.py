@@ -131,7 +131,9 @@ class Folder:
     @cached_property
     def split_lists(self) -> dict[str, str]:
         """From 'train', 'trainval' and so on to the text file of that name, which lists images."""
-        named = [path for path in self.files(".txt") if stem_key(path) in SPLIT_WORDS and not self.has_image_named(path)]
+        named = [
+            path for path in self.files(".txt") if stem_key(path) in SPLIT_WORDS and not self.has_image_named(path)
+        ]
         # Pascal VOC has more such lists, for other tasks.
         return {stem_key(path): path for path in sorted(named, key=lambda path: Path(path).parent.name == "Main")}
 

@@ -16,6 +16,10 @@ READERS = {"uavdt": uavdt, "visdrone": visdrone, "coco": coco, "yolo": yolo, "vo
 _already_read: ContextVar[dict[str, LabelledData] | None] = ContextVar("already_read", default=None)
 
 
+class NoLabels(UserError):
+    """The folder holds labels in no known format."""
+
+
 @contextmanager
 def reading_once() -> Iterator[None]:
     """Inside, the datasets of a run share one reading of their folder."""
@@ -64,9 +68,9 @@ def _read(source: str | Path) -> LabelledData:
         readers = {name: reader for name, reader in READERS.items() if label_format in (None, name)}
         found = {name: files for name, reader in readers.items() if (files := reader.label_files(folder))}
     if not found:
-        raise UserError(
-            f"{source}: found {len(folder.images):,} images and no {label_format or 'matching'} labels. Name the folder "
-            "that holds both images and labels, as UAVDT, VisDrone, COCO JSON, YOLO or Pascal VOC."
+        raise NoLabels(
+            f"{source}: found {len(folder.images):,} images and no {label_format or 'matching'} labels. "
+            "Name the folder that holds both images and labels, as UAVDT, VisDrone, COCO JSON, YOLO or Pascal VOC."
         )
     if len(found) > 1:
         examples = " and ".join(f"{name} ({os.path.relpath(files[0], path)})" for name, files in found.items())

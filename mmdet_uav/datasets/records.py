@@ -68,6 +68,7 @@ class Problem:
     kind: str
     message: str
     is_error: bool = False  # an error stops training and scoring, since the result would be wrong
+    items: Sequence[str] = ()  # all the files or names, of which the message holds the first few
 
 
 @dataclass
@@ -82,9 +83,9 @@ class LabelledData:
     def add(self, split: str, image: LabelledImage) -> None:
         self.splits.setdefault(split, []).append(image)
 
-    def report(self, kind: str, what: str, names: Sequence[object], *, is_error: bool = False) -> None:
+    def report(self, kind: str, what: str, names: Sequence[str], *, is_error: bool = False) -> None:
         if names:
-            self.problems.append(Problem(kind, f"{what} ({len(names):,}): {some(names)}", is_error))
+            self.problems.append(Problem(kind, f"{what} ({len(names):,}): {some(names)}", is_error, names))
 
     @contextmanager
     def noting_damage(self) -> Iterator[None]:

@@ -37,7 +37,9 @@ class Rows:
             if 2 * sum(bool(_NUMBER.fullmatch(field)) for field in fields) > len(fields):
                 break
             if fields and problems is not None:
-                problems.append(Problem("title row", f"{path}, line {index + 1} is read as a title: {' '.join(fields)}"))
+                problems.append(
+                    Problem("title row", f"{path}, line {index + 1} is read as a title: {' '.join(fields)}")
+                )
             rows.lines[index] = ""
         return rows
 

@@ -28,7 +28,9 @@ def paint_ignored(pixels: np.ndarray, image: LabelledImage) -> None:
         return
     outwards = np.concatenate([np.floor(image.boxes[:, :2]), np.ceil(image.boxes[:, 2:])], axis=1)
     windows = [np.s_[top:bottom, left:right] for left, top, right, bottom in outwards.clip(0, 1e9).astype(int)]
-    objects = [(window, pixels[window].copy()) for window, skip in zip(windows, image.is_ignored, strict=True) if not skip]
+    objects = [
+        (window, pixels[window].copy()) for window, skip in zip(windows, image.is_ignored, strict=True) if not skip
+    ]
     for index in np.flatnonzero(image.is_ignored):
         pixels[windows[index]] = FILL
     for window, content in objects:

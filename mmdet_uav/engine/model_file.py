@@ -17,6 +17,7 @@ from mmdet_uav.engine.configs import dicts_in
 from mmdet_uav.errors import UserError, some
 from mmdet_uav.files import written_whole
 from mmdet_uav.models.frames import FrameSettings
+from mmdet_uav.models.mseb import BLOCK_TYPES
 from mmdet_uav.upstream.checkpoints import read_checkpoint, weights_in
 
 FORMAT_VERSION = 1
@@ -25,6 +26,7 @@ META_KEY = "mmdet_uav"
 _TRAINING_ONLY_KEYS = ("init_cfg", "pretrained", "train_cfg", "_scope_")
 # Some registered parts open a file that their config names, and mmcv evaluates an NMS type as Python.
 _OPENS_A_FILE = re.compile(r"init_cfg|_scope_|pretrained|checkpoint$|ckpt|config$|file|path|language_model")
+_UNREGISTERED_TYPES = ("nms", "soft_nms", *BLOCK_TYPES)
 _PLAIN_WORD = re.compile(r"[\w -]*")
 
 
@@ -44,7 +46,9 @@ class Description:
     def from_plain(cls, stored: Any, source: str | Path) -> "Description":
         version = stored.get("format") if isinstance(stored, dict) else None
         if isinstance(version, int) and version > FORMAT_VERSION:
-            raise UserError(f"{source} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade mmdet_uav.")
+            raise UserError(
+                f"{source} has format {version}, and this release reads {FORMAT_VERSION}. Upgrade mmdet_uav."
+            )
         try:
             frames = FrameSettings(**stored["frames"])
             return cls(frames, dict(stored["model"]), list(stored["trained_on"]), dict(stored["scores"]))
@@ -105,22 +109,26 @@ def open_model(path: str | Path) -> tuple[nn.Module, Description]:
     weights = weights_in(checkpoint, path)
     description = description_in(checkpoint, path)
     if description is None:
-        raise UserError(f"{path} was not trained by mmdet_uav. Join it with its config: mmdet-uav pack CONFIG {path} OUT")
-    _refuse_code(description.model, path)
+        raise UserError(
+            f"{path} was not trained by mmdet_uav. Join it with its config: mmdet-uav pack CONFIG {path} OUT"
+        )
+    refuse_code(description.model, path)
     detector = build_detector(description.model, path)
     load_exactly(detector, weights, path)
     require_class_count(description.model, description.frames.class_names, path)
     return detector.eval(), description
 
 
-def _refuse_code(model: dict[str, Any], source: str | Path) -> None:
+def refuse_code(model: dict[str, Any], source: str | Path) -> None:
     for part in dicts_in(model):
         for key, value in part.items():
             texts = [item for item in (value if isinstance(value, list | tuple) else [value]) if isinstance(item, str)]
             if (value and _OPENS_A_FILE.search(str(key))) or not all(map(_PLAIN_WORD.fullmatch, texts)):
                 raise UserError(f"{source} is refused: its {key}={value!r} could open a file or run code.")
         kind = part.get("type", "nms")
-        if kind not in ("nms", "soft_nms") and not (isinstance(kind, str) and (MODELS.get(kind) or TASK_UTILS.get(kind))):
+        if kind not in _UNREGISTERED_TYPES and not (
+            isinstance(kind, str) and (MODELS.get(kind) or TASK_UTILS.get(kind))
+        ):
             raise UserError(f"{source} is refused: {kind!r} is not a registered type. If it is yours, import it first.")
 
 

@@ -1,5 +1,6 @@
 """MMEngine's Runner, tuned for the hardware, on CPUs too, with checkpoints that are whole and hold no code."""
 
+import itertools
 import os
 from pathlib import Path
 from typing import Any
@@ -23,9 +24,13 @@ from mmdet_uav.models.frames import FrameSettings
 from mmdet_uav.models.tuning import tune
 from mmdet_uav.upstream.checkpoints import read_checkpoint, tensors_only, weights_in
 
+_runs_in_this_process = itertools.count()
+
 
 class VehicleRunner(Runner):
     trained_on: list[str] = []
+    _timestamp: str
+    _has_loaded: bool
 
     @property
     def detector(self) -> nn.Module:
@@ -38,6 +43,11 @@ class VehicleRunner(Runner):
             if "OMP_NUM_THREADS" not in os.environ:
                 torch.set_num_threads(min(torch.get_num_threads(), cores_per_process() - loader_workers()))
         super().setup_env(env_cfg)
+        if earlier_runs := next(_runs_in_this_process):  # loggers are shared by name, which is the timestamp
+            self._timestamp += f"_{earlier_runs}"
+
+    def build_visualizer(self, visualizer: dict[str, Any] | None = None) -> Any:
+        return super().build_visualizer(visualizer and {**visualizer, "name": self.experiment_name})
 
     def build_logger(self, *args: Any, **kwargs: Any) -> MMLogger:
         logger = super().build_logger(*args, **kwargs)
@@ -72,7 +82,9 @@ class VehicleRunner(Runner):
         """Only fp16 needs its loss scaled. Autocast is the model's own, from `tune`."""
         if isinstance(optim_wrapper, dict) and optim_wrapper.get("type") in (None, "OptimWrapper", "AmpOptimWrapper"):
             device = best_device()
-            is_fp16 = device.type == "cuda" and choose_precision(device, self.cfg.get("precision", "auto")) == torch.half
+            is_fp16 = (
+                device.type == "cuda" and choose_precision(device, self.cfg.get("precision", "auto")) == torch.half
+            )
             dropped = ("dtype", "accumulative_counts") if is_fp16 else ("dtype", "accumulative_counts", "loss_scale")
             optim_wrapper = {key: value for key, value in optim_wrapper.items() if key not in dropped}
             optim_wrapper["type"] = "AmpOptimWrapper" if is_fp16 else "OptimWrapper"
@@ -126,7 +138,7 @@ class VehicleRunner(Runner):
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         model_file.load_exactly(self.detector, weights_in(checkpoint, path), path)
         self._seed = self.train_loop.stream.seed = meta["seed"]
-        self.train_loop._iter = meta["iter"]
+        self.train_loop._iter, self.train_loop.seconds = meta["iter"], meta["seconds"]
 
         first_settings = [{**group} for group in self.optim_wrapper.param_groups]
         self.optim_wrapper.load_state_dict(checkpoint["optimizer"])
@@ -168,7 +180,10 @@ class VehicleRunner(Runner):
         backend_args: None = None,
     ) -> None:
         content = self._content(self.description())
-        content["meta"].update({"epoch": 0, "iter": self.iter, **(meta or {})}, seed=self.seed, schedule=self._schedule())
+        content["meta"].update(
+            {"epoch": 0, "iter": self.iter, **(meta or {})}, seed=self.seed, schedule=self._schedule()
+        )
+        content["meta"]["seconds"] = self.train_loop.seconds
         content["message_hub"] = dict(log_scalars={}, runtime_info={}, resumed_keys={})  # the stock Runner needs one
         if save_optimizer:
             content["optimizer"] = model_file.plain(self.optim_wrapper.state_dict())
@@ -192,4 +207,4 @@ class ModelFileHook(Hook):
 
     def after_train(self, runner: VehicleRunner) -> None:
         if metrics := getattr(runner.val_loop, "metrics", None):
-            runner.save_model(metrics)
+            runner.save_model({**metrics, "training_seconds": runner.train_loop.seconds})

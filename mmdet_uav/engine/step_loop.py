@@ -4,6 +4,7 @@ import contextlib
 import math
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -17,6 +18,7 @@ from mmengine.runner import IterBasedTrainLoop, Runner
 from torch.utils.data import DataLoader
 
 from mmdet_uav.datasets.stream import SampleStream, seed_everything
+from mmdet_uav.engine.checkpoints import SafeCheckpointHook
 from mmdet_uav.errors import UserError, some
 from mmdet_uav.hardware import loader_workers
 from mmdet_uav.images import UnreadableImage
@@ -70,6 +72,7 @@ class StepLoop(IterBasedTrainLoop):
         passes = min(math.ceil(self.images_per_step / processes / batch_size), self.images_per_step // processes)
         self.places = np.array_split(np.arange(rank, self.images_per_step, processes), passes)
         self.unreadable: set[str] = set()
+        self.seconds = 0.0  # spent on steps, also before a resume
         self._signal = 0
 
     def run(self) -> torch.nn.Module:
@@ -105,9 +108,11 @@ class StepLoop(IterBasedTrainLoop):
         """Ends with a checkpoint, so that nothing is at stake while the model is scored."""
         self.runner.model.train()
         while self._iter < last_step and not self.stop_training and not self._agreed(self._signal):
+            started = time.perf_counter()
             self.run_iter([next(self.batches) for _ in self.places])
+            self.seconds += time.perf_counter() - started
         for hook in self.runner.hooks:
-            if hasattr(hook, "save_step"):
+            if isinstance(hook, SafeCheckpointHook):
                 hook.save_step(self.runner, self._iter)
         if number := self._agreed(self._signal):
             raise Interrupted(number, self._iter)

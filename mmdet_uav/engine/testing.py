@@ -27,7 +27,9 @@ def classes_to_score(
     chosen = data.choose_classes(wanted)
     classes = [chosen[index] for index in class_mapping(known, chosen) if index >= 0]
     if not classes:
-        raise UserError(f"The model knows {some(known, 12)}, and {data.root} has {some(chosen, 12)}: no name is shared.")
+        raise UserError(
+            f"The model knows {some(known, 12)}, and {data.root} has {some(chosen, 12)}: no name is shared."
+        )
     notes = []
     if unknown := [name for name in chosen if name not in classes]:
         notes.append(f"Scored on the model's own classes. It does not know: {some(unknown, 12)}.")
@@ -119,5 +121,7 @@ def _fit_to_data(
     plot = str(Path(cfg.work_dir, "precision_recall.png"))
     for metric in dicts_in(cfg.test_evaluator):
         if metric.get("type") == "VehicleMetric":
-            metric.update(class_names=weights.class_names, notes=notes + [p.message for p in data.problems[:10]], plot=plot)
+            metric.update(
+                class_names=weights.class_names, notes=notes + [p.message for p in data.problems[:10]], plot=plot
+            )
             metric["results_dir"] = results_dir or metric.get("results_dir")

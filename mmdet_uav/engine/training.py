@@ -88,7 +88,9 @@ def _fit_start_weights(cfg: Config) -> None:
     backbone = cfg.model.get("backbone", {})
     has_start = pretrained_entry(backbone.get("init_cfg")) or pretrained_entry(cfg.model.get("init_cfg"))
     if not (has_start or backbone.get("pretrained") or cfg.get("load_from")):  # nothing that starts fresh is frozen
-        backbone.update({key: value for key, value in dict(frozen_stages=-1, norm_eval=False).items() if key in backbone})
+        backbone.update(
+            {key: value for key, value in dict(frozen_stages=-1, norm_eval=False).items() if key in backbone}
+        )
         if backbone.get("norm_cfg"):
             backbone["norm_cfg"]["requires_grad"] = True
 
@@ -122,7 +124,9 @@ class _RecordOfRun(Hook):
         while hasattr(dataset, "dataset") or hasattr(dataset, "datasets"):
             dataset = getattr(dataset, "dataset", None) or dataset.datasets[0]
         classes = dataset.metainfo["classes"]
-        counts = np.bincount(np.concatenate([image.object_labels for image in dataset.data_list]), minlength=len(classes))
+        counts = np.bincount(
+            np.concatenate([image.object_labels for image in dataset.data_list]), minlength=len(classes)
+        )
         runner.logger.info(
             f"{data.format} data at {data.root}: training on {len(dataset):,} images of {training.name} "
             f"({', '.join(f'{count:,} {name}' for name, count in zip(classes, counts, strict=True))}), "
@@ -138,7 +142,11 @@ class _RecordOfRun(Hook):
             sides = {split.name: [data.relative(image.path) for image in split.images] for split in (training, scoring)}
             self._write(runner, "split.json", json.dumps(sides, indent=1))
             is_apart = {image.group for image in training.images}.isdisjoint(image.group for image in scoring.images)
-            how = "whole videos or flights are" if is_apart else "no whole video or flight can be told, so the last images are"
+            how = (
+                "whole videos or flights are"
+                if is_apart
+                else "no whole video or flight can be told, so the last images are"
+            )
             runner.logger.info(f"The data has one split: {how} set aside. split.json lists them.")
 
     @staticmethod

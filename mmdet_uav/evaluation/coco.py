@@ -16,9 +16,18 @@ IMAGES_AT_ONCE = 500  # bounds the Python objects that are alive
 def coco_annotations(image: LabelledImage, image_id: int, num_classes: int, ids: Iterator[int]) -> list[dict[str, Any]]:
     """Category ids count from 1. COCO has no region for every class, so it becomes a crowd of each."""
     sizes = areas(image.boxes) if image.areas is None else image.areas
-    rows = zip(*(column.tolist() for column in (to_xywh(image.boxes), image.labels, image.is_ignored, sizes)), strict=True)
+    rows = zip(
+        *(column.tolist() for column in (to_xywh(image.boxes), image.labels, image.is_ignored, sizes)), strict=True
+    )
     return [
-        {"id": next(ids), "image_id": image_id, "category_id": each + 1, "bbox": box, "area": area, "iscrowd": int(crowd)}
+        {
+            "id": next(ids),
+            "image_id": image_id,
+            "category_id": each + 1,
+            "bbox": box,
+            "area": area,
+            "iscrowd": int(crowd),
+        }
         for box, label, crowd, area in rows
         for each in (range(num_classes) if label == EVERY_CLASS else (label,))
     ]

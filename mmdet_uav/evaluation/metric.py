@@ -40,7 +40,9 @@ class VehicleMetric(BaseMetric):
         for sample in data_samples:
             if "record" not in sample:
                 raise UserError("VehicleMetric scores a VehicleDataset with test_mode=True.")
-            boxes, scores, labels = (sample["pred_instances"][key].cpu().numpy() for key in ("bboxes", "scores", "labels"))
+            boxes, scores, labels = (
+                sample["pred_instances"][key].cpu().numpy() for key in ("bboxes", "scores", "labels")
+            )
             found = Detections(boxes, scores, labels, self.class_names or self.dataset_meta["classes"])
             self.results.append((sample["record"], found[np.argsort(-scores, kind="stable")]))
 

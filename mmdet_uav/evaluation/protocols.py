@@ -57,8 +57,16 @@ def _curves(matches: Matches, names: Sequence[str], iou: float) -> dict[str, Any
     return dict(curves=curves, best_f1=best, iou=iou)
 
 
+def _best_of_each_class(found: Detections) -> Detections:
+    if len(found) <= MAX_DETECTIONS:
+        return found
+    order = np.argsort(-found.scores, kind="stable")
+    best = [order[found.labels[order] == label][:MAX_DETECTIONS] for label in np.unique(found.labels)]
+    return found[np.sort(np.concatenate(best))]
+
+
 def _coco(images: Images, detections: list[Detections], classes: list[str]) -> dict[str, Any]:
-    detections = [found[found.labels >= 0] for found in detections]
+    detections = [_best_of_each_class(found[found.labels >= 0]) for found in detections]
     precisions = coco_precisions(images, detections, len(classes), MAX_DETECTIONS)
     any_size = precisions[..., 0]
     parts = any_size, any_size[0], any_size[5], precisions[..., 1], precisions[..., 2], precisions[..., 3]

@@ -48,7 +48,8 @@ class Score:
             f"classes {', '.join(self.classes)}, {cap} detections an image",
             *self.notes,
             tabulate([self.figures], headers="keys", floatfmt=".1f", missingval="-"),
-            "AP by class: " + ", ".join(f"{name} {'-' if ap is None else f'{ap:.1f}'}" for name, ap in self.by_class.items()),
+            "AP by class: "
+            + ", ".join(f"{name} {'-' if ap is None else f'{ap:.1f}'}" for name, ap in self.by_class.items()),
         ]
         if best := self.best_f1:
             lines.append(

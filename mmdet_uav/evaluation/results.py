@@ -18,13 +18,14 @@ from mmdet_uav.datasets.splits import Split
 from mmdet_uav.detections import Detections
 from mmdet_uav.errors import UserError, some
 
+POOLED = ("vehicle",)  # the one class of UAVDT's result files
 _VISDRONE_CATEGORIES = ("ignored region", *visdrone.CLASSES, "others")
 
 
 def write_toolkit_results(
     folder: Path, data_format: str, images: Sequence[LabelledImage], detections: Sequence[Detections]
 ) -> None:
-    """UAVDT's file for each sequence, or VisDrone's for each image. Rows are best first, as VisDrone's toolkit needs."""
+    """UAVDT's file for each sequence, or VisDrone's for each image. Rows are best first, as VisDrone needs."""
     tables = defaultdict(list)
     for image, found in zip(images, detections, strict=True):
         ones, boxes = np.ones(len(found)), to_xywh(found.boxes)
@@ -40,7 +41,7 @@ def write_toolkit_results(
         np.savetxt(folder / f"{name}.txt", np.concatenate(parts), fmt="%.9g", delimiter=",")
 
 
-def read_results(path: Path, data: LabelledData, split: Split, protocol: str) -> tuple[list[Detections], list[str]]:
+def read_results(path: Path, data: LabelledData, split: Split) -> tuple[list[Detections], list[str]]:
     """The detections of each image of the split, and notes on what was missing."""
     if path.is_file():
         return _read_coco(path, data, split)
@@ -50,8 +51,6 @@ def read_results(path: Path, data: LabelledData, split: Split, protocol: str) ->
     missing = sorted(set(names) - files.keys())
     if len(missing) == len(set(names)):
         raise UserError(f"{path} has no result file for the {split.name} split, such as {missing[0]}.txt.")
-    if is_uavdt and protocol != "uavdt":
-        raise UserError(f"{path}: UAVDT's result files name no classes. Score them with --protocol uavdt.")
     notes = [f"No result file, so no detections, for {some(missing)}."] if missing else []
     if not is_uavdt:
         return [_read_visdrone(files.get(name)) for name in names], notes
@@ -64,12 +63,12 @@ def read_results(path: Path, data: LabelledData, split: Split, protocol: str) ->
 
 
 def _read_uavdt(path: str | None) -> tuple[np.ndarray, Detections]:
-    """Sorted frame numbers, and their detections. The protocol pools classes, so they have none of their own."""
+    """Sorted frame numbers, and their detections."""
     rows = Rows.read(path) if path else Rows("", [])
     table = rows.table(7, or_more=True)
     rows.require((table[:, 4:6] >= 0).all(axis=1), "the width or height is negative")
     table = table[np.argsort(table[:, 0], kind="stable")]
-    found = Detections(from_xywh(table[:, 2:6]), table[:, 6], np.zeros(len(table), np.int64), uavdt.CLASSES)
+    found = Detections(from_xywh(table[:, 2:6]), table[:, 6], np.zeros(len(table), np.int64), POOLED)
     return np.ascontiguousarray(table[:, 0]), found
 
 
@@ -101,14 +100,18 @@ def _read_coco(path: Path, data: LabelledData, split: Split) -> tuple[list[Detec
         place = places.get((isinstance(image_id, str), str(image_id)))
         label = labels.get(name_key(str(entry.get("category_name", entry.get("category_id")))))
         if place is None:
-            raise UserError(f"{where}: image_id {image_id!r} is not one image of the {split.name} split of {data.root}.")
+            raise UserError(
+                f"{where}: image_id {image_id!r} is not one image of the {split.name} split of {data.root}."
+            )
         if label is None:
             known = some([f"{key} {name}" for key, name in names_by_id.items()], 12)
             raise UserError(f"{where}: its category is not one of {known}.")
         rows[number] = place, label, confidence, *entry["bbox"]
     rows = rows[np.lexsort((-rows[:, 2], rows[:, 0]))]
     parts = np.split(rows, np.searchsorted(rows[:, 0], range(1, len(split.images))))
-    detections = [Detections(from_xywh(part[:, 3:]), part[:, 2], part[:, 1].astype(int), data.classes) for part in parts]
+    detections = [
+        Detections(from_xywh(part[:, 3:]), part[:, 2], part[:, 1].astype(int), data.classes) for part in parts
+    ]
     numbering = "Ids are read as `mmdet-uav convert` numbers them: images and classes in order, from 1."
     return detections, [numbering] * (data.format != "coco")
 

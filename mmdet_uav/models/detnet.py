@@ -42,7 +42,7 @@ class DetNet(ResNet):
             raise ValueError(f"{type(self).__name__} is built on ResNet-50, so depth must be 50, not {depth}")
         if num_stages < TRUNK_STAGES or not set(out_indices) <= set(range(stages)) or frozen_stages > stages:
             raise ValueError(
-                f"{type(self).__name__} has stages 0 to {stages - 1}; got {out_indices=}, {frozen_stages=}, {num_stages=}"
+                f"{type(self).__name__} has stages 0 to {stages - 1}: {out_indices=}, {frozen_stages=}, {num_stages=}"
             )
         if norm_eval is None:
             norm_eval = pretrained_entry(resnet_arguments.get("init_cfg")) is not None

@@ -1,5 +1,6 @@
 """The one path from a frame's pixels to its boxes, for validation, `Detector` and every runtime."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +13,12 @@ import torchvision
 from mmdet_uav.boxes import areas, centres, clipped
 from mmdet_uav.detections import Detections
 from mmdet_uav.models.graph import box_decoder
-from mmdet_uav.models.tiling import tiles
+from mmdet_uav.models.tiling import Tile, mended, tiles
 
 # (height, width, 3) BGR bytes to boxes (n, 4) and scores (n, classes)
 Runtime = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
+FULL_HD = 1920 * 1080
 MAX_TILE = (2176, 2176)  # a 4K frame is two tiles
 
 
@@ -30,12 +32,26 @@ class FrameSettings:
     candidates: int = 5000  # a tile, before NMS
     nms_iou: float | None = 0.6  # None where the network suppresses duplicates itself
     class_agnostic: bool = False
-    max_detections: int = 500  # a tile
+    max_detections: int = 500  # for a frame that is run whole; tiles get as many for each 1920×1080 pixels
     tile: Sequence[int] = MAX_TILE
     score_threshold: float = 0.3  # the default for users; scoring keeps every detection
 
+    def __post_init__(self) -> None:
+        sides = [*self.tile, *(self.scale or self.tile)]
+        if len(sides) != 4 or not all(32 <= side <= 16_384 for side in sides):
+            raise ValueError(f"a tile or scale has two sides of 32 to 16,384 pixels, not {self.tile} and {self.scale}")
+        if not self.class_names or not all(isinstance(name, str) for name in self.class_names):
+            raise ValueError(f"the class names are {self.class_names}")
+
+    @property
+    def fixed_size(self) -> tuple[int, int] | None:
+        """The (width, height) of every input, where frames are stretched to one."""
+        return (self.scale[0], self.scale[1]) if self.scale and not self.keep_ratio else None
+
     @classmethod
-    def of(cls, detector: Any, test_pipeline: Sequence[Mapping[str, Any]], class_names: Sequence[str]) -> "FrameSettings":
+    def of(
+        cls, detector: Any, test_pipeline: Sequence[Mapping[str, Any]], class_names: Sequence[str]
+    ) -> "FrameSettings":
         """What a detector's `test_cfg` and test pipeline ask for."""
         scale, keep_ratio = resizing_in(test_pipeline)
         is_dense = box_decoder(detector) is not None
@@ -80,9 +96,10 @@ def find_boxes(runtime: Runtime, settings: FrameSettings, frame: np.ndarray, thr
         found.boxes[:] = clipped(found.boxes + np.float32([across.start, down.start] * 2), width, height)
         x, y = centres(found.boxes).T
         is_owned = (x >= across.owns_from) & (x < across.owns_to) & (y >= down.owns_from) & (y < down.owns_to)
-        parts.append(_suppressed(found[is_owned & (areas(found.boxes) > 0)], settings.nms_iou, settings))
-    found = parts[0] if len(parts) == 1 else _joined(parts, settings)
-    found = found[: settings.max_detections * len(grid)]
+        found = _suppressed(found[is_owned & (areas(found.boxes) > 0)], settings.nms_iou, settings)
+        shares = 1 if len(grid) == 1 else math.ceil((across.stop - across.start) * (down.stop - down.start) / FULL_HD)
+        parts.append(found[: settings.max_detections * shares])
+    found = parts[0] if len(parts) == 1 else _joined(parts, grid, settings)
     found.boxes[:] *= np.float32([frame.shape[1] / width, frame.shape[0] / height] * 2)
     return found
 
@@ -108,9 +125,11 @@ def _suppressed(found: Detections, iou: float | None, settings: FrameSettings) -
     return found[keep]
 
 
-def _joined(parts: list[Detections], settings: FrameSettings) -> Detections:
+def _joined(parts: list[Detections], grid: list[Tile], settings: FrameSettings) -> Detections:
     boxes, scores, labels = (
         np.concatenate([getattr(part, name) for part in parts]) for name in ("boxes", "scores", "labels")
     )
+    windows = [[across.start, down.start, across.stop, down.stop] for across, down in grid]
+    boxes = mended(boxes, labels, np.repeat(windows, [len(part) for part in parts], axis=0))
     found = Detections(boxes, scores, labels, settings.class_names)[np.argsort(-scores, kind="stable")]
-    return _suppressed(found[: settings.max_detections * len(parts) * 2], settings.nms_iou or 0.6, settings)
+    return _suppressed(found, settings.nms_iou or 0.6, settings)

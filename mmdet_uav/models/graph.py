@@ -45,7 +45,10 @@ def _boxes_from_anchors(head: Any, deltas: Maps) -> Tensor:
     generator, coder = head.prior_generator, head.bbox_coder
     levels = zip(deltas, generator.strides, generator.base_anchors, strict=True)
     anchors = torch.cat(
-        [(_grid(level, stride)[:, :, None] + base.to(level.device)).reshape(1, -1, 4) for level, stride, base in levels],
+        [
+            (_grid(level, stride)[:, :, None] + base.to(level.device)).reshape(1, -1, 4)
+            for level, stride, base in levels
+        ],
         dim=1,
     )
     # The coder's own decoding reads the number of boxes as a constant, which would fix an export's frame size.
@@ -67,6 +70,12 @@ def box_decoder(detector: Any) -> Callable[[Any, Maps], Tensor] | None:
     if type(head) in (RetinaHead, SSDHead, SSDLiteHead) and type(head.bbox_coder) is DeltaXYWHBBoxCoder:
         return None if head.bbox_coder.add_ctr_clamp else _boxes_from_anchors
     return None
+
+
+def blank_sample(shape: Sequence[int], padded: Sequence[int]) -> DetDataSample:
+    """What a detector's `predict` has to know of an image that was only padded."""
+    shapes = dict(img_shape=shape, ori_shape=shape, pad_shape=padded, batch_input_shape=padded)
+    return DetDataSample(metainfo={"scale_factor": (1.0, 1.0), **{key: tuple(value) for key, value in shapes.items()}})
 
 
 class Graph(nn.Module):
@@ -107,7 +116,9 @@ class Graph(nn.Module):
         height, width = image.shape[1:3]
         inputs = (image.permute(0, 3, 1, 2).float() - self.mean) * self.gain
         if self.divisor > 1:
-            right, bottom = ((side + self.divisor - 1) // self.divisor * self.divisor - side for side in (width, height))
+            right, bottom = (
+                (side + self.divisor - 1) // self.divisor * self.divisor - side for side in (width, height)
+            )
             inputs = F.pad(inputs, (0, right, 0, bottom), value=self.pad_value)
         if self.decode_boxes is None:
             return self._predict(inputs, (height, width))
@@ -122,13 +133,7 @@ class Graph(nn.Module):
         return self.decode_boxes(head, boxes), scores
 
     def _predict(self, inputs: Tensor, shape: tuple[int, int]) -> tuple[Tensor, Tensor]:
-        padded = tuple(inputs.shape[2:])
-        sample = DetDataSample(
-            metainfo=dict(
-                img_shape=shape, ori_shape=shape, scale_factor=(1.0, 1.0), pad_shape=padded, batch_input_shape=padded
-            )
-        )
-        found = self.detector.predict(inputs, [sample])[0].pred_instances
+        found = self.detector.predict(inputs, [blank_sample(shape, inputs.shape[2:])])[0].pred_instances
         return found.bboxes[None], (F.one_hot(found.labels, self.num_classes) * found.scores[:, None])[None]
 
 

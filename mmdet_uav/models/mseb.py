@@ -16,6 +16,7 @@ BRANCHES = {
     "M_3": [[(3, 3)], [(3, 3), (1, 1)], [(1, 1)]],
     "MSEB": [[(1, 3), (3, 1)], [(3, 3), (1, 1)], [(1, 1)]],
 }
+BLOCK_TYPES = ("M_1", *BRANCHES)
 
 
 class LateralBlock(nn.Module):
@@ -106,8 +107,8 @@ class MSEBNeck(FPN):
         super().__init__(list(in_channels), out_channels, num_outs, **fpn_arguments)
         settings = dict(block or {})
         kind = settings.pop("type", "MSEB")
-        if kind not in ("M_1", *BRANCHES):
-            raise ValueError(f"block type must be one of {['M_1', *BRANCHES]}, not {kind!r}")
+        if kind not in BLOCK_TYPES:
+            raise ValueError(f"block type must be one of {BLOCK_TYPES}, not {kind!r}")
         if unknown := set(settings) - {"norm_cfg", "act_cfg"}:
             raise ValueError(f"block takes type, norm_cfg and act_cfg, not {sorted(unknown)}")
         norm_cfg = fpn_arguments.get("norm_cfg") or (None if kind == "M_1" else dict(type="BN"))

@@ -24,7 +24,9 @@ _DEFAULTS: dict[str, Any] = dict(
     bbox_coder=dict(type="DeltaXYWHBBoxCoder", target_stds=[0.1, 0.1, 0.2, 0.2]),
     init_cfg=dict(type="Normal", layer="Conv2d", std=0.03),
     train_cfg=dict(
-        assigner=dict(type="MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.5, min_pos_iou=1e-6, gt_max_assign_all=False),
+        assigner=dict(
+            type="MaxIoUAssigner", pos_iou_thr=0.5, neg_iou_thr=0.5, min_pos_iou=1e-6, gt_max_assign_all=False
+        ),
         smoothl1_beta=1.0,
         allowed_border=-1,
         pos_weight=-1,

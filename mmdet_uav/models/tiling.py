@@ -4,8 +4,12 @@ import math
 from itertools import pairwise, product
 from typing import NamedTuple
 
+import numpy as np
+
+from mmdet_uav.boxes import areas
+
 ALIGNMENT = 32  # tiles start on the coarsest map's grid, so they see what the whole frame would
-OVERLAP = 256  # a vehicle up to this size is whole in the tile that owns its centre
+OVERLAP = 256  # a vehicle of up to 224 pixels is whole in each tile that reports it; larger ones are mended
 SLACK = 16  # both tiles report a vehicle centred this near a seam, and NMS keeps one; so none falls between them
 
 
@@ -16,6 +20,9 @@ class Span(NamedTuple):
     stop: int
     owns_from: float
     owns_to: float
+
+
+Tile = tuple[Span, Span]  # across, down
 
 
 def _spans(length: int, most: int) -> list[Span]:
@@ -33,6 +40,29 @@ def _spans(length: int, most: int) -> list[Span]:
     ]
 
 
-def tiles(size: tuple[int, int], most: tuple[int, int]) -> list[tuple[Span, Span]]:
-    """The fewest (across, down) tiles, none larger than `most`, that cover a (width, height)."""
+def tiles(size: tuple[int, int], most: tuple[int, int]) -> list[Tile]:
+    """The fewest tiles, none larger than `most`, that cover a (width, height)."""
     return list(product(_spans(size[0], most[0]), _spans(size[1], most[1])))
+
+
+def mended(boxes: np.ndarray, labels: np.ndarray, windows: np.ndarray) -> np.ndarray:
+    """Grows each box that its tile's edge cuts, and its other parts, to their union. `windows` are the boxes' tiles.
+
+    Two boxes are parts of one vehicle if they agree in the strip that both tiles see.
+    """
+    whole = boxes.copy()
+    frame = np.concatenate([windows[:, :2].min(axis=0, initial=2**31), windows[:, 2:].max(axis=0, initial=0)])
+    is_cut = (((boxes - windows) * [1, 1, -1, -1] < SLACK / 2) & (windows != frame)).any(axis=1)
+    for cut in np.flatnonzero(is_cut):
+        theirs, ours = _shared(boxes, windows[cut]), _shared(windows, boxes[cut])
+        both = areas(_shared(theirs, ours))
+        is_part = (2 * both > areas(theirs) + areas(ours) - both) & (labels == labels[cut])
+        is_part &= (windows != windows[cut]).any(axis=1)
+        is_part[cut] = True
+        whole[is_part] = np.concatenate([whole[is_part, :2].min(axis=0), whole[is_part, 2:].max(axis=0)])
+    return whole
+
+
+def _shared(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    corners = np.maximum(first[..., :2], second[..., :2])
+    return np.concatenate([corners, np.minimum(first[..., 2:], second[..., 2:]).clip(min=corners)], axis=-1)

@@ -39,7 +39,9 @@ class TinyBoxFCOSHead(FCOSHead):
 class TinyBoxAssigner(DynamicSoftLabelAssigner):
     """While points are assigned, a box is at least one cell of the finest map wide and high."""
 
-    def assign(self, pred_instances: InstanceData, gt_instances: InstanceData, *args: Any, **kwargs: Any) -> AssignResult:
+    def assign(
+        self, pred_instances: InstanceData, gt_instances: InstanceData, *args: Any, **kwargs: Any
+    ) -> AssignResult:
         boxes = gt_instances.bboxes
         cell = pred_instances.priors[:, 2].min() + 1
         growth = (cell - (boxes[:, 2:] - boxes[:, :2])).clamp(min=0) / 2

@@ -33,6 +33,8 @@ def tune(detector: nn.Module, device: torch.device, precision: torch.dtype) -> n
     for module in detector.modules():
         if type(module) is nn.Conv2d:
             module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+        if isinstance(module, nn.ReLU6):
+            module.inplace = not module.training  # in place, its gradient needs a copy of the input
     if device.type == "cpu":
         reuse_freed_memory()
     if precision != torch.float32:

@@ -32,26 +32,46 @@ _OUTPUT = _both_axes([[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 
 # fmt: on
 
 
-class _Patches(torch.autograd.Function):
-    """(n, 4 rows + 2, 4 columns + 2, c) to overlapping patches (6, 6, n, rows, columns, c).
+def _each(matrix: Tensor, stack: Tensor) -> Tensor:
+    return torch.bmm(matrix.expand(len(stack), -1, -1), stack)
 
-    Written out because the gradient of `unfold` is slow.
-    """
+
+def _per_position(left: Tensor, right: Tensor) -> Tensor:
+    """(a, 36, b) times (36, b, c) gives (a, 36, c): one product for each of a tile's 36 transformed positions."""
+    return torch.bmm(left.transpose(0, 1), right).transpose(0, 1)
+
+
+class _Convolution(torch.autograd.Function):
+    """On (images, height, width, channels). The gradient is written out, since autograd's copies cost the gain."""
 
     @staticmethod
-    def forward(context: Any, padded: Tensor) -> Tensor:
-        return padded.unfold(1, 6, 4).unfold(2, 6, 4).permute(4, 5, 0, 1, 2, 3).contiguous()
+    def forward(context: Any, features: Tensor, weight: Tensor) -> Tensor:
+        images, height, width, channels = features.shape
+        patches = F.pad(features, (0, 0, 1, 1 + -width % 4, 1, 1 + -height % 4)).unfold(1, 6, 4).unfold(2, 6, 4)
+        rows, columns = patches.shape[1:3]
+        inputs = _each(_INPUT, patches.permute(0, 1, 2, 4, 5, 3).reshape(-1, 36, channels))
+        kernels = _each(_KERNEL, weight.permute(0, 2, 3, 1).reshape(-1, 9, channels))  # (out, 36, in)
+        context.save_for_backward(inputs, kernels)
+        tiles = _each(_OUTPUT, _per_position(inputs, kernels.permute(1, 2, 0))).view(images, rows, columns, 4, 4, -1)
+        return tiles.transpose(2, 3).reshape(images, rows * 4, columns * 4, -1)[:, :height, :width].contiguous()
 
     @staticmethod
-    def backward(context: Any, grad: Tensor) -> Tensor:
-        _, _, images, rows, columns, channels = grad.shape
-        patches = grad.permute(2, 3, 0, 4, 1, 5)
-        total = grad.new_zeros(images, rows + 1, 4, columns + 1, 4, channels)
-        total[:, :-1, :, :-1] += patches[:, :, :4, :, :4]
-        total[:, 1:, :2, :-1] += patches[:, :, 4:, :, :4]
-        total[:, :-1, :, 1:, :2] += patches[:, :, :4, :, 4:]
-        total[:, 1:, :2, 1:, :2] += patches[:, :, 4:, :, 4:]
-        return total.flatten(3, 4).flatten(1, 2)[:, :-2, :-2]
+    def backward(context: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        inputs, kernels = context.saved_tensors
+        images, height, width, channels = grad.shape
+        tiles = F.pad(grad, (0, 0, 0, -width % 4, 0, -height % 4)).unfold(1, 4, 4).unfold(2, 4, 4)
+        rows, columns = tiles.shape[1:3]
+        products = _each(_OUTPUT.T, tiles.permute(0, 1, 2, 4, 5, 3).reshape(-1, 16, channels))
+        weight = _each(_KERNEL.T, _per_position(products.transpose(0, 2), inputs.transpose(0, 1)))
+        patches = _each(_INPUT.T, _per_position(products, kernels.transpose(0, 1)))
+        patches = patches.view(images, rows, columns, 6, 6, -1).transpose(2, 3)
+        padded = grad.new_zeros(images, rows + 1, 4, columns + 1, 4, patches.shape[-1])
+        padded[:, :-1, :, :-1] += patches[:, :, :4, :, :4]  # patches overlap their neighbours by two pixels
+        padded[:, 1:, :2, :-1] += patches[:, :, 4:, :, :4]
+        padded[:, :-1, :, 1:, :2] += patches[:, :, :4, :, 4:]
+        padded[:, 1:, :2, 1:, :2] += patches[:, :, 4:, :, 4:]
+        features = padded.flatten(3, 4).flatten(1, 2)[:, 1 : height + 1, 1 : width + 1]
+        return features.contiguous(), weight.view(channels, 3, 3, -1).permute(0, 3, 1, 2)
 
 
 class WinogradConv2d(nn.Conv2d):
@@ -67,14 +87,7 @@ class WinogradConv2d(nn.Conv2d):
         )
 
     def forward(self, features: Tensor) -> Tensor:
-        images, channels, height, width = features.shape
-        if images * height * width < MIN_PIXELS:
+        if features.numel() < MIN_PIXELS * self.in_channels:
             return super().forward(features)
-        patches = _Patches.apply(F.pad(features.permute(0, 2, 3, 1), (0, 0, 1, 1 + -width % 4, 1, 1 + -height % 4)))
-        rows, columns = patches.shape[3:5]
-        inputs = (_INPUT @ patches.view(36, -1)).view(36, -1, channels)
-        kernels = (_KERNEL @ self.weight.permute(2, 3, 0, 1).reshape(9, -1)).view(36, -1, channels)
-        products = torch.bmm(inputs, kernels.transpose(1, 2)).view(36, -1)
-        tiles = (_OUTPUT @ products).view(4, 4, images, rows, columns, -1)
-        out = tiles.permute(2, 3, 0, 4, 1, 5).reshape(images, rows * 4, columns * 4, -1)[:, :height, :width]
-        return (out.contiguous() if self.bias is None else out + self.bias).permute(0, 3, 1, 2)
+        out = _Convolution.apply(features.permute(0, 2, 3, 1), self.weight)
+        return (out if self.bias is None else out + self.bias).permute(0, 3, 1, 2)

@@ -29,7 +29,9 @@ def text_labels(folder: Folder, widths: Callable[[int], bool]) -> list[str]:
     """The text files of each folder that labels images, if most of its first rows have a fitting number of fields."""
     by_folder: dict[str, list[str]] = {}
     for path in folder.files(".txt"):
-        is_note = stem_key(path).startswith(("readme", "licen", "classes", "labels")) or path in folder.split_lists.values()
+        is_note = (
+            stem_key(path).startswith(("readme", "licen", "classes", "labels")) or path in folder.split_lists.values()
+        )
         if folder.has_image_named(path) or not is_note:
             by_folder.setdefault(os.path.dirname(path), []).append(path)
     found, empty = [], []
@@ -45,11 +47,14 @@ def text_labels(folder: Folder, widths: Callable[[int], bool]) -> list[str]:
 
 def _first_widths(paths: Sequence[str]) -> list[int]:
     widths: list[int] = []
+    damage = None
     for path in paths:
         try:
             widths += [len(line.split()) for line in Rows.read(path).lines if line.strip()][:5]
-        except UserError:
-            widths += [5, 8]  # damaged: left for the reader that the other files choose, to name
+        except UserError as error:
+            damage = error  # the reader that the other files choose will name it
         if len(widths) >= 25:
             break
+    if damage and not widths:
+        raise damage
     return widths

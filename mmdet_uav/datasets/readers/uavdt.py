@@ -3,7 +3,6 @@
 A row is frame, id, left, top, width, height, out-of-view, occlusion, category. `M0101_gt.txt` is for tracking.
 """
 
-import os
 import re
 from collections import defaultdict
 
@@ -70,7 +69,9 @@ def _read_sequence(
     starts, stops = (np.searchsorted(table[:, 0], numbers, side=side).tolist() for side in ("left", "right"))
     split = "test" if sequence in TEST_SEQUENCES else "train"
     for number, rows in zip(numbers, map(slice, starts, stops), strict=True):
-        image = LabelledImage(frames[number], boxes[rows], labels[rows], is_ignored[rows], label_file, sequence, id=number)
+        image = LabelledImage(
+            frames[number], boxes[rows], labels[rows], is_ignored[rows], label_file, sequence, id=number
+        )
         data.add(split, image)
 
 

@@ -1,0 +1,9 @@
+# MMDetection's FCOS. It ships no file with the model alone, and two bases may not both hold a recipe.
+_base_ = []
+
+from mmengine import Config  # noqa: E402
+from mmengine.utils import get_installed_path  # noqa: E402
+
+_stock = Config.fromfile(f"{get_installed_path('mmdet')}/.mim/configs/fcos/fcos_r50-caffe_fpn_gn-head_1x_coco.py")
+model = _stock.to_dict()["model"]
+del Config, _stock

@@ -1,0 +1,4 @@
+# MobileNet Table IV: Compressed MobileNetV2 at width 0.75.
+_base_ = "../ssdlite_compressed-mbv2_224.py"
+
+model = dict(backbone=dict(widen_factor=0.75), bbox_head=dict(in_channels=(72, 240, 960)))

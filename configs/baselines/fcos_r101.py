@@ -1,0 +1,4 @@
+# FEAF Tables 2, 4 and 5: FCOS on ResNet-101.
+_base_ = "./fcos_r50.py"
+
+model = dict(backbone=dict(depth=101, init_cfg=dict(checkpoint="hf://timm/resnet101.tv_in1k")))

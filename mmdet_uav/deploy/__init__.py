@@ -1,0 +1,1 @@
+"""Export, int8, and the cost of a model."""

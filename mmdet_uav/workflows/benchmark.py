@@ -1,0 +1,187 @@
+"""Cost and latency from pixels to boxes, beside MMDetection's own `inference_detector`."""
+
+import multiprocessing
+import statistics
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from mmdet.apis import inference_detector
+from mmengine import Config, init_default_scope
+from tabulate import tabulate
+from torch import nn
+
+from mmdet_uav.deploy.cost import HOW_IT_COUNTS, Cost, count_cost
+from mmdet_uav.engine.configs import load_config, scoring_pipeline
+from mmdet_uav.engine.model_file import build_detector, inference_config, open_model
+from mmdet_uav.hardware import best_device, choose_precision
+from mmdet_uav.inference.runtimes import EXPORT_SUFFIXES, model_in, open_runtime
+from mmdet_uav.models.frames import FrameSettings, find_boxes
+from mmdet_uav.models.graph import Graph, TorchRuntime, blank_sample
+
+Stages = dict[str, float]  # milliseconds
+Timed = Callable[[], Stages]
+
+_timed_here: Timed
+
+
+def _set_up(make: Callable[[], Timed]) -> None:
+    global _timed_here
+    warnings.simplefilter("ignore")
+    _timed_here = make()
+
+
+def _take_turn(seconds: float) -> list[Stages]:
+    """The first call warms the caches. A quick path goes on for a while, to give as steady a figure as a slow one."""
+    first = _timed_here()
+    deadline, timings = time.perf_counter() + seconds - first["total"] / 1000, []
+    while time.perf_counter() < deadline:
+        timings.append(_timed_here())
+    return timings or [first]
+
+
+def interleaved(makers: Sequence[Callable[[], Timed]], rounds: int) -> list[Stages]:
+    """Medians over turns. Each path has a process of its own, so that none gains from another's settings."""
+    with ExitStack() as stack:
+        spawn = multiprocessing.get_context("spawn")
+        pools = [stack.enter_context(ProcessPoolExecutor(1, spawn)) for _ in makers]
+        for started in [pool.submit(_set_up, make) for pool, make in zip(pools, makers, strict=True)]:
+            started.result()
+        timings: list[list[Stages]] = [[] for _ in pools]
+        for round_number in range(rounds + 1):
+            for pool, own in zip(pools, timings, strict=True):
+                turn = pool.submit(_take_turn, 0.3).result()
+                own += turn if round_number else []
+                time.sleep(0.05)  # its threads spin for a moment
+    return [{stage: statistics.median(each[stage] for each in own) for stage in own[0]} for own in timings]
+
+
+def milliseconds(run: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    run()
+    return 1000 * (time.perf_counter() - started)
+
+
+def _is_export(target: str) -> bool:
+    file = model_in(target)
+    return file is not None and file.suffix.lower() in EXPORT_SUFFIXES.values()
+
+
+def _as_trained(target: str) -> tuple[nn.Module, FrameSettings]:
+    """A model file's detector, or a config's with random weights."""
+    file = model_in(target)
+    if file is not None and file.suffix != ".py":
+        detector, description = open_model(file)
+        return detector, description.frames
+    cfg = load_config(target)
+    model = inference_config(cfg.model)
+    detector = build_detector(model, target).eval()
+    head = model.get("bbox_head") or model.get("roi_head", {}).get("bbox_head", {})
+    classes = range((head[0] if isinstance(head, list) else head).get("num_classes", 1))
+    return detector, FrameSettings.of(detector, scoring_pipeline(cfg), [str(label) for label in classes])
+
+
+def our_path(target: str, frame: np.ndarray) -> Timed:
+    """With the threshold that scoring uses, as the stock path has."""
+    if _is_export(target):
+        runtime, description = open_runtime(target)
+        settings = description.frames
+    else:
+        detector, settings = _as_trained(target)
+        runtime = TorchRuntime(Graph(detector, len(settings.class_names)), best_device())
+
+    def timed() -> Stages:
+        spans: list[tuple[float, float]] = []
+
+        def watched(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            started, outputs = time.perf_counter(), runtime(pixels)
+            spans.append((started, time.perf_counter()))
+            return outputs
+
+        started = time.perf_counter()
+        total = milliseconds(partial(find_boxes, watched, settings, frame))
+        resize, network = 1000 * (spans[0][0] - started), 1000 * sum(end - start for start, end in spans)
+        return {"resize": resize, "network": network, "nms": total - resize - network, "total": total}
+
+    return timed
+
+
+def stock_path(target: str, frame: np.ndarray) -> Timed:
+    detector: Any
+    detector, settings = _as_trained(target)
+    size = dict(scale=tuple(settings.scale)) if settings.scale else dict(scale_factor=1.0)
+    resize = dict(type="Resize", keep_ratio=settings.keep_ratio, **size)
+    pipeline = [dict(type="LoadImageFromFile"), resize, dict(type="PackDetInputs")]
+    detector.cfg = Config(dict(test_dataloader=dict(dataset=dict(pipeline=pipeline))))
+    detector.to(best_device())
+    init_default_scope("mmdet")
+    return lambda: {"total": milliseconds(lambda: inference_detector(detector, frame).pred_instances.cpu())}
+
+
+def cost_of(target: str, frame: np.ndarray) -> Cost:
+    detector: Any
+    detector, settings = _as_trained(target)
+    pixels = torch.from_numpy(settings.resized(frame)).permute(2, 0, 1)
+    inputs = detector.data_preprocessor({"inputs": [pixels]})["inputs"]
+    return count_cost(detector, lambda: detector.predict(inputs, [blank_sample(pixels.shape[1:], inputs.shape[2:])]))
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    method: str
+    rows: list[dict[str, Any]]
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        units = {"parameters": 1e6, "flops": 1e9, "memory_access": 1e6}
+        keys = ("model", "path", *units, "resize", "network", "nms", "total", "speed_up")
+        table = [
+            [row[key] / units[key] if key in units and key in row else row.get(key) for key in keys]
+            for row in self.rows
+        ]
+        headers = [
+            "model",
+            "path",
+            "M params",
+            "GFLOPs",
+            "M accesses",
+            "resize ms",
+            "network ms",
+            "NMS ms",
+            "total ms",
+            "×",
+        ]
+        return f"{tabulate(table, headers, floatfmt='.2f', missingval='-')}\n{self.method}"
+
+
+def benchmark(targets: Sequence[str], frame: np.ndarray, *, against: str | None = None, rounds: int = 5) -> Benchmark:
+    """`against` is the model that runs on the stock path; by default the first target that is no export."""
+    against = against or next((target for target in targets if not _is_export(target)), None)
+    paths = [("stock", against, stock_path)] * bool(against) + [("ours", target, our_path) for target in targets]
+    costs = {target: asdict(cost_of(target, frame)) for _, target, _ in paths if target and not _is_export(target)}
+    timings = interleaved([partial(make, str(target), frame) for _, target, make in paths], rounds)
+    rows = [
+        {"model": target, "path": path, **costs.get(str(target), {}), **stages}
+        | {"speed_up": timings[0]["total"] / stages["total"]}
+        for (path, target, _), stages in zip(paths, timings, strict=True)
+    ]
+    device = best_device()
+    method = [
+        f"A {frame.shape[1]}×{frame.shape[0]} frame at each model's own scale; medians of {rounds} interleaved turns; "
+        f"{device.type}, {torch.get_num_threads()} threads, {str(choose_precision(device)).removeprefix('torch.')} "
+        "on our PyTorch path. × is against the first row. The network's time includes box decoding.",
+        HOW_IT_COUNTS,
+    ]
+    if any(model_in(target) is None or Path(target).suffix == ".py" for target in targets):
+        method.append("A config has random weights, on which NMS takes another time than on trained ones.")
+    return Benchmark("\n".join(method), rows)

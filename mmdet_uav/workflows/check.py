@@ -1,0 +1,131 @@
+"""A look over a data set before training on it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from mmcv.image import rescale_size
+from mmengine import Config
+from tabulate import tabulate
+
+from mmdet_uav.boxes import areas
+from mmdet_uav.datasets.checks import fully_checked
+from mmdet_uav.datasets.read import read_data
+from mmdet_uav.datasets.records import LabelledData, LabelledImage, Problem, class_mapping
+from mmdet_uav.detections import Detections
+from mmdet_uav.drawing import draw
+from mmdet_uav.engine.configs import dicts_in, scoring_pipeline
+from mmdet_uav.images import read_image, write_image
+from mmdet_uav.models.frames import resizing_in
+
+SHEET_GRID = (4, 3)
+SHEET_CELL = (640, 400)
+_PERCENTILES = (5, 25, 50, 75, 95)
+
+
+@dataclass(frozen=True)
+class Checkup:
+    data: LabelledData
+    contact_sheet: Path | None
+
+    def as_json(self) -> dict[str, Any]:
+        splits = {}
+        for name, images in self.data.splits.items():
+            labels = np.concatenate([image.object_labels for image in images])
+            counts = np.bincount(labels, minlength=len(self.data.classes)).tolist()
+            splits[name] = {
+                "images": len(images),
+                "boxes": len(labels),
+                "ignored_regions": sum(int(image.is_ignored.sum()) for image in images),
+                "by_class": dict(zip(self.data.classes, counts, strict=True)),
+            }
+        boxes = np.concatenate([image.object_boxes for images in self.data.splits.values() for image in images])
+        sizes = np.percentile(np.sqrt(areas(boxes)), _PERCENTILES).round(1).tolist() if len(boxes) else []
+        return {
+            "format": self.data.format,
+            "classes": self.data.classes,
+            "splits": splits,
+            "box_size_percentiles": dict(zip(map(str, _PERCENTILES), sizes, strict=False)),
+            "problems": [asdict(problem) for problem in self.data.problems],
+            "contact_sheet": self.contact_sheet and str(self.contact_sheet),
+        }
+
+    def __str__(self) -> str:
+        facts = self.as_json()
+        splits = facts["splits"].values()
+        rows = [
+            [key.replace("_", " "), *(split[key] for split in splits)] for key in ("images", "ignored_regions", "boxes")
+        ]
+        rows += [[f"- {name}", *(split["by_class"][name] for split in splits)] for name in self.data.classes]
+        sizes = ", ".join(f"{share}% under {size:g}" for share, size in facts["box_size_percentiles"].items())
+        lines = [f"{self.data.format} data at {self.data.root}", tabulate(rows, ["", *facts["splits"]], intfmt=",")]
+        lines.append(f"Box size in pixels (root of the area): {sizes or 'no boxes'}")
+        if len(self.data.splits) == 1:
+            lines.append("There is one split, so training will set part of it aside to score on.")
+        lines += [f"{'Error' if each.is_error else 'Warning'}: {each.message}" for each in self.data.problems]
+        if any(len(problem.items) > 5 for problem in self.data.problems):
+            lines.append("--json lists every file.")
+        lines += [] if self.data.problems else ["No problems found."]
+        return "\n".join([*lines, f"Contact sheet: {self.contact_sheet or 'no readable image'}"])
+
+
+def check(source: str, out: Path, cfg: Config | None = None, classes: Sequence[str] | None = None) -> Checkup:
+    data, sizes = fully_checked(read_data(source))
+    if classes:
+        chosen = data.choose_classes(classes)
+        mapping = class_mapping(data.classes, chosen)
+        data.splits = {name: [image.relabelled(mapping) for image in images] for name, images in data.splits.items()}
+        data.classes = chosen
+    readable = [image for images in data.splits.values() for image in images if image.path in sizes]
+    if cfg is not None:
+        data.problems += _too_small(readable, sizes, cfg)
+    if not readable:
+        return Checkup(data, None)
+    sheet = out / "contact_sheet.jpg"
+    write_image(sheet, _contact_sheet(readable, data.classes))
+    return Checkup(data, sheet)
+
+
+def _too_small(images: Sequence[LabelledImage], sizes: dict[str, tuple[int, int]], cfg: Config) -> list[Problem]:
+    """Boxes that hold no cell centre of the finest map, at the config's scale."""
+    heads = [part for name in ("bbox_head", "rpn_head") for part in dicts_in(cfg.model.get(name))]
+    strides = [stride for part in heads for stride in part.get("strides", [])]
+    if not strides:
+        return []
+    stride, (scale, keep_ratio) = min(strides), resizing_in(scoring_pipeline(cfg))
+    is_missed = [np.zeros(0, bool)]
+    for image in images:
+        size = sizes[image.path]
+        resized = size if scale is None else rescale_size(size, tuple(scale)) if keep_ratio else scale
+        cells = image.object_boxes * np.tile(np.divide(resized, size), 2) / stride - 0.5
+        is_missed.append((np.floor(cells[:, :2]) + 1 >= cells[:, 2:]).any(axis=1))
+    missed = np.concatenate(is_missed)
+    if not missed.any():
+        return []
+    is_rescued = any(str(part.get("type")).startswith("TinyBox") for part in dicts_in(cfg.model))
+    advice = (
+        "This config still gives each a positive." if is_rescued else "Try a config that keeps the native resolution."
+    )
+    message = (
+        f"{missed.mean():.1%} of boxes ({missed.sum():,}) are too small to hold a point of the stride-{stride} grid."
+    )
+    return [Problem("small boxes", f"{message} {advice}")]
+
+
+def _contact_sheet(images: Sequence[LabelledImage], classes: Sequence[str]) -> np.ndarray:
+    (columns, rows), (width, height) = SHEET_GRID, SHEET_CELL
+    shown = np.unique(np.linspace(0, len(images) - 1, columns * rows).astype(int))
+    sheet = np.zeros((-(-len(shown) // columns) * height, columns * width, 3), np.uint8)
+    for place, index in enumerate(shown):
+        image, pixels = images[index], read_image(images[index].path)
+        zoom = min((width - 4) / pixels.shape[1], (height - 4) / pixels.shape[0])
+        size = [max(round(side * zoom), 1) for side in pixels.shape[1::-1]]
+        objects = Detections(image.object_boxes * zoom, np.ones(len(image.object_labels)), image.object_labels, classes)
+        small = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+        row, column = divmod(place, columns)
+        cell = sheet[row * height :, column * width :][: size[1], : size[0]]
+        cell[:] = draw(small, objects, with_scores=False, ignored=(image.boxes[image.is_ignored] * zoom).tolist())
+    return sheet

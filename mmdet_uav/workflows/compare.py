@@ -1,0 +1,156 @@
+"""Training several detectors on the same data, crops, seed and budget, for one table."""
+
+import copy
+import csv
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+from mmengine import Config
+from tabulate import tabulate
+
+from mmdet_uav.datasets.read import absolute_source
+from mmdet_uav.datasets.splits import training_and_scoring
+from mmdet_uav.engine.checkpoints import checkpoints_in
+from mmdet_uav.engine.configs import dicts_in, fixed_input_size, load_config
+from mmdet_uav.engine.fit_data import checked_data
+from mmdet_uav.engine.model_file import description_in
+from mmdet_uav.engine.training import train
+from mmdet_uav.errors import UserError, some
+from mmdet_uav.evaluation.report import COCO_FIGURES
+from mmdet_uav.files import as_spreadsheet_text, read_text
+from mmdet_uav.images import read_image
+from mmdet_uav.models.start_weights import pretrained_entry
+from mmdet_uav.upstream.checkpoints import read_checkpoint
+from mmdet_uav.workflows.benchmark import cost_of, interleaved, our_path
+
+OWN_RECIPE = "own"
+COLUMNS = ("config", *COCO_FIGURES, "M params", "GFLOPs", "latency ms", "training min", "recipe", "start", "failure")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    rows: list[dict[str, Any]]
+    method: str
+
+    @property
+    def failed(self) -> list[str]:
+        return [row["config"] for row in self.rows if "failure" in row]
+
+    def __str__(self) -> str:
+        columns = [column for column in COLUMNS if any(column in row for row in self.rows)]
+        table = [[_markdown(row.get(column)) for column in columns] for row in self.rows]
+        return f"{tabulate(table, columns, tablefmt='github', floatfmt='.1f', missingval='-')}\n\n{self.method}"
+
+
+def _markdown(cell: Any) -> Any:
+    return cell.translate({ord(mark): f"\\{mark}" for mark in "\\|<[*`"}) if isinstance(cell, str) else cell
+
+
+def compare(
+    configs: Sequence[str],
+    source: str,
+    out: Path,
+    *,
+    classes: Sequence[str] | None = None,
+    iters: int | None = None,
+    seed: int = 0,
+    recipe: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Comparison:
+    """Each config gives its model, and `recipe` (by default the first config) all else. Finished runs are kept."""
+    names = [Path(config).name.removesuffix(".py") for config in configs]
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise UserError(f"Two configs are called {some(twice)}. Rename one.")
+    data = checked_data(source)
+    chosen = data.choose_classes(classes)
+    frame = read_image(next(split.images[0] for split in training_and_scoring(data)[::-1] if split.images).path)
+    shared = None if recipe == OWN_RECIPE else load_config(recipe or configs[0])
+    budget = dict(data=absolute_source(source), classes=chosen, iters=iters, seed=seed, options=dict(options or {}))
+
+    rows = []
+    for name, config in zip(names, configs, strict=True):
+        row: dict[str, Any] = {"config": name}
+        try:
+            row |= _run(_with_recipe(load_config(config), shared), out / name, budget)
+            cost = cost_of(str(out / name), frame)
+            row |= {"M params": cost.parameters / 1e6, "GFLOPs": cost.flops / 1e9}
+        except Exception as error:  # one run's failure, of whatever kind, must not lose the others
+            row["failure"] = " ".join(str(error).split())[:300] or type(error).__name__
+            print(f"{name} failed: {error}")
+        rows.append(row)
+
+    finished = [row for row in rows if "failure" not in row]
+    timings = interleaved([partial(our_path, str(out / row["config"]), frame) for row in finished], rounds=3)
+    for row, stages in zip(finished, timings, strict=True):
+        row["latency ms"] = stages["total"]
+    method = (
+        f"Data: {data.root.name} ({some(chosen, 12)}). Steps: {iters or 'as the recipe has'}. Seed: {seed}. "
+        f"{f'Options: {dict(options)}. ' if options else ''}COCO figures in percent. FLOPs, and latency from pixels to "
+        f"boxes in PyTorch, are for one {frame.shape[1]}×{frame.shape[0]} frame of the data."
+    )
+    comparison = Comparison(rows, method)
+    _write(comparison, out)
+    return comparison
+
+
+def _with_recipe(cfg: Config, shared: Config | None) -> Config:
+    """A model whose anchors hold for one input size keeps its own recipe, unless the shared one has that size."""
+    size = fixed_input_size(cfg.model)
+    if shared is None or (size and size != fixed_input_size(shared.model)):
+        return cfg
+    joined = copy.deepcopy(shared)
+    joined.model = cfg.model
+    if cfg.model.get("roi_head", {}).get("mask_head"):
+        for step in dicts_in(joined.train_dataloader):
+            if step.get("type") == "LoadAnnotations":
+                step.update(with_mask=True, poly2mask=False)
+    return joined
+
+
+def _run(cfg: Config, folder: Path, budget: dict[str, Any]) -> dict[str, Any]:
+    request, request_file = json.dumps({**budget, "config": cfg.to_dict()}, default=str), folder / "request.json"
+    has_begun = bool(checkpoints_in(folder)) or (folder / "model.pth").exists()
+    if has_begun and not (request_file.exists() and read_text(request_file) == request):
+        raise UserError(f"{folder} holds a run with another config, data or budget. Choose another --out.")
+    start = pretrained_entry(cfg.model.get("backbone", {}).get("init_cfg")) or {"checkpoint": "random"}
+    facts = {"recipe": Path(cfg.filename).stem, "start": cfg.get("load_from") or start["checkpoint"]}
+    if not _scores(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        request_file.write_text(request, encoding="utf-8")
+        train(cfg, work_dir=folder, resume=True, **budget)
+    if not (scores := _scores(folder)):
+        raise UserError("it has no validation to give a score.")
+    figures = {name: scores.get(f"coco/{name}") for name in COCO_FIGURES}
+    return {**figures, "training min": scores["training_seconds"] / 60, **facts}
+
+
+def _scores(folder: Path) -> dict[str, float]:
+    path = folder / "model.pth"
+    description = description_in(read_checkpoint(path), path) if path.exists() else None
+    return description.scores if description else {}
+
+
+def _write(comparison: Comparison, out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    (out / "compare.md").write_text(f"{comparison}\n", encoding="utf-8")
+    with (out / "compare.csv").open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, COLUMNS)
+        writer.writeheader()
+        for row in comparison.rows:
+            writer.writerow(
+                {key: as_spreadsheet_text(cell) if isinstance(cell, str) else cell for key, cell in row.items()}
+            )
+
+    figure = Figure(figsize=(7, 4.5), layout="constrained")
+    axes = figure.subplots()
+    points = [row for row in comparison.rows if row.get("AP") is not None and "latency ms" in row]
+    markers = [axes.scatter(row["latency ms"], row["AP"], s=60) for row in points]
+    axes.legend(markers, [row["config"].replace("$", r"\$") for row in points], fontsize=8)
+    axes.set(xlabel="Latency from pixels to boxes (ms)", ylabel="COCO AP (%)", xlim=(0, None), ylim=(0, None))
+    axes.grid(alpha=0.3)
+    figure.savefig(out / "compare.png", dpi=110)

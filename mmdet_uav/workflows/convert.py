@@ -1,0 +1,50 @@
+"""Writing a data set as COCO."""
+
+import itertools
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from mmdet_uav.datasets.records import class_mapping
+from mmdet_uav.engine.fit_data import checked_data
+from mmdet_uav.errors import UserError
+from mmdet_uav.evaluation.coco import coco_annotations
+from mmdet_uav.files import written_whole
+from mmdet_uav.images import image_header
+
+
+def convert(source: str, out: Path, classes: Sequence[str] | None = None, *, copy: bool = False) -> list[Path]:
+    """Writes `out/annotations/instances_SPLIT.json`, whose file names lead from `out` to links to the images."""
+    data = checked_data(source)
+    if out.resolve().is_relative_to(data.root.resolve()):
+        raise UserError(
+            f"{out} is inside {data.root}, which would then hold two sets of labels. Choose another folder."
+        )
+    if out.exists() and (out.is_file() or any(out.iterdir())):
+        raise UserError(f"{out} is not an empty folder. Choose another.")
+    chosen = data.choose_classes(classes)
+    mapping = class_mapping(data.classes, chosen)
+    # Every image is looked at before anything is written.
+    sizes = {image.path: image_header(image.path)[0] for images in data.splits.values() for image in images}
+    for problem in data.problems:
+        print(f"Warning: {problem.message}")
+
+    written = []
+    for split, images in data.splits.items():
+        entries, annotations, ids = [], [], itertools.count(1)
+        common = os.path.commonpath([os.path.dirname(image.path) for image in images])
+        for image_id, image in enumerate(images, 1):
+            name = Path(split, os.path.relpath(image.path, common))
+            (out / name).parent.mkdir(parents=True, exist_ok=True)
+            (shutil.copyfile if copy else os.symlink)(image.path, out / name)
+            width, height = sizes[image.path]
+            entries.append({"id": image_id, "file_name": name.as_posix(), "width": width, "height": height})
+            annotations += coco_annotations(image.relabelled(mapping), image_id, len(chosen), ids)
+        categories = [{"id": label, "name": name} for label, name in enumerate(chosen, 1)]
+        content = {"info": {}, "images": entries, "annotations": annotations, "categories": categories}
+        written.append(out / "annotations" / f"instances_{split}.json")
+        with written_whole(written[-1]) as draft:
+            draft.write_text(json.dumps(content))
+    return written

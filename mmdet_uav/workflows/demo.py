@@ -1,0 +1,38 @@
+"""The main job in a few minutes, with no data of one's own."""
+
+from pathlib import Path
+
+from mmdet_uav.datasets.synthetic import write_synthetic_uavdt
+from mmdet_uav.engine.checkpoints import checkpoints_in
+from mmdet_uav.engine.configs import dicts_in, load_config
+from mmdet_uav.engine.training import train
+from mmdet_uav.errors import UserError
+from mmdet_uav.inference.detector import Detector
+from mmdet_uav.upstream.checkpoints import read_checkpoint
+from mmdet_uav.workflows.predict import Summary, predict
+
+STEPS = 200
+CROP = 128
+_MARKER = "SYNTHETIC.txt"
+
+
+def demo(out: Path, steps: int = STEPS) -> Summary:
+    """Draws scenes, trains FEAF, scores it on unseen scenes and draws its boxes. Run again, it goes on."""
+    data, run = out / "data", out / "run"
+    if not (data / _MARKER).exists() and any((out / name).exists() for name in ("data", "run", "pictures")):
+        raise UserError(f"{out} holds files that are not the demo's. Choose another --out.")
+    data.mkdir(parents=True, exist_ok=True)
+    (data / _MARKER).write_text("Synthetic scenes in UAVDT's layout, drawn by `mmdet-uav demo`.\n")
+    unseen = write_synthetic_uavdt(data)
+    print(f"Drew synthetic scenes in {data}.")
+
+    cfg = load_config("feaf_detnet49_tiles")
+    next(step for step in dicts_in(cfg.train_dataloader) if step.get("type") == "CropAroundVehicle")["size"] = CROP
+    cfg.train_dataloader.batch_size = 4
+    try:
+        read_checkpoint(cfg.model.backbone.init_cfg.checkpoint)
+    except UserError:
+        print("The ImageNet weights cannot be fetched, so the demo starts from random ones and will score lower.")
+        cfg.model.backbone.init_cfg = None
+    model = train(cfg, data=str(data), iters=steps, work_dir=run, resume=bool(checkpoints_in(run)))
+    return predict(Detector(model), unseen, out / "pictures", overwrite=True)

@@ -1,0 +1,79 @@
+"""Scoring a model, or another detector's result files."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from mmdet_uav.datasets.records import LabelledData, LabelledImage, class_mapping
+from mmdet_uav.datasets.splits import scoring_split
+from mmdet_uav.detections import Detections
+from mmdet_uav.engine.fit_data import checked_data
+from mmdet_uav.engine.testing import classes_to_score
+from mmdet_uav.errors import UserError, some
+from mmdet_uav.evaluation.protocols import score
+from mmdet_uav.evaluation.report import Score
+from mmdet_uav.evaluation.results import POOLED, read_results
+from mmdet_uav.images import UnreadableImage, read_image
+from mmdet_uav.inference.detector import Detector
+from mmdet_uav.inference.runtimes import model_in
+from mmdet_uav.inference.video import read_ahead
+
+
+def evaluate(
+    subject: str | Path,
+    source: str,
+    *,
+    protocol: str = "coco",
+    classes: Sequence[str] | None = None,
+    split_name: str | None = None,
+) -> Score:
+    path = Path(subject)
+    if not path.exists():
+        raise UserError(f"{subject}: no such model, result file or folder.")
+    data = checked_data(source)
+    if path.suffix.lower() != ".json" and model_in(path):
+        detector = Detector(path, score_threshold=0)
+        split = scoring_split(data, split_name, detector.description.trained_on)
+        scored, notes = classes_to_score(data, detector.class_names, classes)
+        detections = _detect(detector, split.images, notes)
+    else:
+        split = scoring_split(data, split_name)
+        scored = data.choose_classes(classes)
+        detections, notes = read_results(path, data, split)
+        notes += _classes_never_found(detections, scored)
+
+    mapping = class_mapping(data.classes, scored)
+    if detections[0].class_names is POOLED:
+        notes.append(f"The result files name no classes, so {some(scored)} are one.")
+        mapping, scored = np.minimum(mapping, 0), list(POOLED)
+    images = split.images if scored == data.classes else [image.relabelled(mapping) for image in split.images]
+    result = score(images, detections, scored, protocol=protocol, split=split.name)
+    return replace(result, notes=[*result.notes, *notes, *_data_notes(data)])
+
+
+def _detect(detector: Detector, images: Sequence[LabelledImage], notes: list[str]) -> list[Detections]:
+    def load(image: LabelledImage) -> np.ndarray | None:
+        try:
+            return read_image(image.path)
+        except UnreadableImage as error:
+            notes.append(f"{error}. Its objects count as missed.")
+            return None
+
+    frames = tqdm(read_ahead(map(load, images)), total=len(images), unit="frame", disable=None, leave=False)
+    return [Detections.none(detector.class_names) if frame is None else detector(frame) for frame in frames]
+
+
+def _classes_never_found(detections: list[Detections], scored: list[str]) -> list[str]:
+    names = detections[0].class_names
+    found = [names[label] for label in np.unique(np.concatenate([each.labels for each in detections]))]
+    absent = [name for name, index in zip(scored, class_mapping(scored, found), strict=True) if index < 0]
+    if not absent or names is POOLED:
+        return []
+    return [f"The results hold no {some(absent, 12)}. To score only the detector's own classes, use --classes."]
+
+
+def _data_notes(data: LabelledData) -> list[str]:
+    return [problem.message for problem in data.problems[:10]]

@@ -1,0 +1,143 @@
+"""Our configs and parts in the tools of mim, MMDetection, MMPreTrain and SAHI."""
+
+import runpy
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, cli, run, write
+from mmdet.apis import DetInferencer
+from mmdet.registry import MODELS
+
+from mmdet_uav import Detector
+from mmdet_uav.engine.configs import STOCK_CONFIGS, load_config
+from mmdet_uav.images import read_image
+from mmdet_uav.upstream.checkpoints import read_checkpoint
+
+
+def test_mim_trains_the_papers_config_on_data_uavdt_and_tests_it(scenes, tmp_path):
+    shutil.copytree(scenes, "data/UAVDT")
+    small = [
+        f"{stage}_dataloader.dataset.pipeline.{at}.scale=(96,64)"
+        for stage, at in (("train", 2), ("val", 1), ("test", 1))
+    ]
+    config = "configs/feaf_detnet49_uavdt.py"  # not here, so mim finds it in the package
+    options = "--cfg-options", "model.backbone.init_cfg=None", *small
+    log = run("mim", "train", "mmdet_uav", config, "--iters", 1, *options, cwd=tmp_path)
+    assert "A partial UAVDT tree" in log and "16 a step" in log and len(log.splitlines()) < 35
+    log = run(
+        "mim",
+        "test",
+        "mmdet_uav",
+        config,
+        "--checkpoint",
+        "work_dirs/feaf_detnet49_uavdt/model.pth",
+        *options,
+        cwd=tmp_path,
+    )
+    assert ["AP", "AP50", "AP75", "APs", "APm", "APl"] in [line.split() for line in log.splitlines()]
+    assert "AP by class: car" in log and "Protocol uavdt" in log
+
+
+def test_mim_train_mmdet_takes_our_parts_through_custom_imports(scenes, tmp_path, capsys):
+    cli(capsys, "convert", scenes, "coco")
+    config = """
+_base_ = "mmdet::retinanet/retinanet_r50_fpn_1x_coco.py"
+custom_imports = dict(imports=["mmdet_uav"])
+model = dict(
+    backbone=dict(type="DetNet49", init_cfg=None),
+    neck=dict(type="MSEBNeck", in_channels=[256, 512, 1024, 1024]),
+    bbox_head=dict(num_classes=3, anchor_generator=dict(strides=[8, 16, 16, 32, 64])),
+)
+_base_.train_dataloader.dataset.pipeline[2].scale = (96, 64)
+train_dataloader = dict(num_workers=0, persistent_workers=False, dataset=dict(
+    data_root="coco", ann_file="annotations/instances_train.json", data_prefix=dict(img=""), indices=2,
+    metainfo=dict(classes=("car", "truck", "bus"))))
+train_cfg = dict(max_epochs=1)
+val_cfg = val_dataloader = val_evaluator = None
+"""
+    run("mim", "train", "mmdet", write(tmp_path / "mixed.py", config), "--work-dir", "run", cwd=tmp_path)
+    weights = read_checkpoint("run/epoch_1.pth")["state_dict"]
+    assert weights["neck.lateral_convs.0.branches.0.0.conv.weight"].shape == (256, 512, 1, 3)
+    assert weights["backbone.layer4.0.bn1.num_batches_tracked"] == 1
+
+
+def run_tool(monkeypatch, path, *arguments):
+    monkeypatch.setattr(sys, "argv", [str(path), *map(str, arguments)])
+    runpy.run_path(str(path), run_name="__main__")
+
+
+def test_get_flops_and_browse_dataset(trained, monkeypatch, capsys):
+    tools, config = STOCK_CONFIGS.parent / "tools/analysis_tools", trained.with_name("config.py")
+    run_tool(monkeypatch, tools / "get_flops.py", config, "--num-images", 1)
+    assert "Input shape: (192, 320)" in capsys.readouterr().out
+    run_tool(monkeypatch, tools / "browse_dataset.py", config, "--not-show", "--output-dir", "shown")
+    assert read_image("shown/img000001.jpg").shape == (96, 96, 3)
+
+
+def test_det_inferencer_and_sahi_find_our_boxes(trained, frame_path):
+    config, ours = (
+        str(trained.with_name("config.py")),
+        Detector(trained, score_threshold=0.3, device="cpu", precision="fp32")(frame_path),
+    )
+    theirs = DetInferencer(config, str(trained), device="cpu", show_progress=False)(str(frame_path))["predictions"][0]
+    np.testing.assert_allclose(theirs["bboxes"][: len(ours)], ours.boxes, atol=0.01)
+
+    sahi = pytest.importorskip("sahi.predict")
+    model = sahi.AutoDetectionModel.from_pretrained(
+        "mmdet", model_path=str(trained), config_path=config, confidence_threshold=0.3, device="cpu"
+    )
+    objects = sahi.get_prediction(str(frame_path), model).object_prediction_list
+    assert sorted(each.category.name for each in objects) == sorted(ours.class_names[label] for label in ours.labels)
+
+
+def test_tensorboard_gets_losses_and_scores(scenes, tiny_config_file, capsys):
+    events = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    options = "--cfg-options", "visualizer.vis_backends.0.type=TensorboardVisBackend", "default_hooks.logger.interval=2"
+    assert cli(capsys, "train", tiny_config_file, "--data", scenes, "--iters", 4, "--work-dir", "run", *options)[0] == 0
+    log = events.EventAccumulator(str(next(Path("run").glob("*/vis_data")))).Reload()
+    assert [[event.step for event in log.Scalars(tag)] for tag in ("loss", "coco/AP")] == [[2, 4], [4]]
+
+
+@pytest.mark.parametrize(
+    ("pretraining", "detector", "tensor"),
+    [
+        ("compressed-mbv2_imagenet", "ssdlite_compressed-mbv2_224", "layer7.1.linear_conv.bn.weight"),
+        ("detnet49_imagenet", "feaf_detnet49_uavdt", "layer4.2.bn3.weight"),
+    ],
+)
+def test_pretraining_gives_a_start_for_the_whole_backbone(tmp_path, pretraining, detector, tensor):
+    pytest.importorskip("mmpretrain", reason="the pretrain extra is not installed")
+    for split in ("train", "val"):
+        for name in ("cars", "trees"):
+            write(tmp_path / f"data/imagenet/{split}/{name}/1.jpg")
+    loaders = [
+        f"{stage}_dataloader.{setting}"
+        for stage in ("train", "val")
+        for setting in ("num_workers=0", "persistent_workers=False")
+    ]
+    config = ROOT / f"configs/pretrain/{pretraining}.py"
+    run(
+        "mim",
+        "train",
+        "mmpretrain",
+        config,
+        "--work-dir",
+        "run",
+        "--cfg-options",
+        "train_cfg.max_epochs=1",
+        *loaders,
+        cwd=tmp_path,
+    )
+    cfg = load_config(detector).model.backbone
+    cfg.init_cfg.checkpoint = "run/epoch_1.pth"
+    backbone = MODELS.build(cfg)
+    backbone.init_weights()
+    saved = read_checkpoint("run/epoch_1.pth")["state_dict"]
+    torch.testing.assert_close(
+        {name: saved[f"backbone.{name}"] for name in backbone.state_dict()}, dict(backbone.state_dict())
+    )
+    assert backbone.state_dict()[tensor].count_nonzero() > 0

@@ -1,0 +1,78 @@
+import numpy as np
+import pytest
+import torch
+from helpers import Payload, cli, weights_of, write
+from mmdet.apis import inference_detector, init_detector
+
+from mmdet_uav import Detector, UserError
+from mmdet_uav.engine import testing
+from mmdet_uav.engine.configs import load_config
+
+
+def edited(trained, change):
+    content = torch.load(trained, weights_only=True)
+    change(content, content["meta"]["mmdet_uav"])
+    torch.save(content, "edited.pth")
+    return "edited.pth"
+
+
+def test_it_opens_in_init_detector_with_the_same_boxes(trained, frame_path):
+    stock = init_detector(str(trained.with_name("config.py")), str(trained), device="cpu")
+    assert stock.dataset_meta["classes"] == ("car", "truck", "bus")
+    ours = Detector(trained, device="cpu", precision="fp32")(frame_path)
+    expected = inference_detector(stock, str(frame_path)).pred_instances[: len(ours)]
+    assert len(ours) > 5
+    np.testing.assert_allclose(ours.boxes, expected.bboxes, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda file, own: own["model"]["neck"].update(type="os.system"), "could open a file or run code"),
+        (
+            lambda file, own: own["model"]["test_cfg"]["nms"].update(type="open('ran', 'w')"),
+            "could open a file or run code",
+        ),
+        (lambda file, own: own["model"]["test_cfg"]["nms"].update(type="breakpoint"), "not a registered type"),
+        (
+            lambda file, own: own["model"].update(type="KnowledgeDistillationSingleStageDetector", teacher_ckpt="evil"),
+            "could open a file",
+        ),
+        (lambda file, own: own["model"]["backbone"].update(init_cfg=dict(type="Pretrained")), "could open a file"),
+        (lambda file, own: own.update(extra=Payload("ran")), "not a checkpoint of tensors and plain data"),
+        (lambda file, own: own.update(format=2), "Upgrade mmdet_uav"),
+        (lambda file, own: own["frames"].update(tile=[0, 0]), "is damaged"),
+        (lambda file, own: own["frames"].update(class_names=["car"]), "1 class names, but its model has 3"),
+        (lambda file, own: own["model"]["bbox_head"].update(num_classes=5), "does not fit the model"),
+        (lambda file, own: file["state_dict"].popitem(), "does not fit the model"),
+        (lambda file, own: file["state_dict"]["backbone.conv1.conv.weight"].fill_(torch.nan), "not finite"),
+        (lambda file, own: file.pop("meta"), "mmdet-uav pack"),
+    ],
+)
+def test_a_dangerous_or_mismatched_file_is_refused(trained, tmp_path, change, message):
+    with pytest.raises(UserError, match=message):
+        Detector(edited(trained, change))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("suffix", [".pth", ".onnx", ".xml", ".tflite"])
+@pytest.mark.parametrize("length", [0, 4000])
+def test_a_truncated_or_wrong_file_is_refused(trained, tmp_path, suffix, length):
+    with pytest.raises(UserError, match=f"broken{suffix}|is not installed"):
+        Detector(write(tmp_path / f"broken{suffix}", trained.read_bytes()[:length]))
+
+
+def test_stock_weights_work_with_their_config_and_their_stored_one_never_runs(trained, scenes, tmp_path, capsys):
+    config = trained.with_name("config.py")
+    meta = {"cfg": "open('ran', 'w')", "dataset_meta": {"classes": ("car", "truck", "bus")}}
+    torch.save({"meta": meta, "state_dict": weights_of(trained)}, "stock.pth")
+    assert testing.test(load_config(config), "stock.pth")["coco/AP"] == pytest.approx(
+        Detector(trained).description.scores["coco/AP"]
+    )
+    assert cli(capsys, "pack", config, "stock.pth", "packed.pth")[0] == 0
+    assert Detector("packed.pth").class_names == ["car", "truck", "bus"]
+    assert not (tmp_path / "ran").exists()
+
+    torch.save(weights_of(trained), "bare.pth")
+    assert "does not name its classes" in cli(capsys, "test", config, "bare.pth")[2]
+    assert "does not fit the model" in cli(capsys, "test", config, "bare.pth", "--classes", "car,bus")[2]

@@ -1,0 +1,285 @@
+import json
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+import torch
+from helpers import assert_same_weights, cli, environment, run, tiny_config, weights_of, write
+from mmdet.registry import HOOKS
+from mmengine.hooks import Hook
+
+from mmdet_uav import Detector, UserError
+from mmdet_uav.engine import testing
+from mmdet_uav.engine.checkpoints import checkpoints_in
+from mmdet_uav.engine.configs import dicts_in, load_config
+from mmdet_uav.engine.step_loop import Interrupted
+from mmdet_uav.engine.training import train
+from mmdet_uav.upstream.checkpoints import read_checkpoint
+from mmdet_uav.workflows.evaluate import evaluate
+
+STEPS = 30
+on_cpu_only = pytest.mark.skipif(torch.cuda.is_available(), reason="GPU kernels are not deterministic")
+
+
+@HOOKS.register_module(force=True)
+class AtStep(Hook):
+    action = None
+
+    def before_train_iter(self, runner, batch_idx, data_batch=None):
+        AtStep.action(runner, data_batch)
+
+
+def train_tiny(data, action=None, *, cfg=None, **arguments):
+    cfg = cfg or tiny_config(crop=64)
+    if action:
+        AtStep.action = action
+        cfg.custom_hooks = [*cfg.get("custom_hooks", []), dict(type="AtStep")]
+    return train(cfg, **{"data": str(data), "iters": STEPS, "work_dir": "run", **arguments})
+
+
+@pytest.fixture(scope="module")
+def left_alone(scenes, tmp_path_factory):
+    return train_tiny(scenes, work_dir=tmp_path_factory.mktemp("alone"))
+
+
+def test_it_learns_and_every_way_of_scoring_agrees(trained, scenes, capsys):
+    stored = Detector(trained).description.scores
+    assert stored["coco/AP50"] > 60
+    assert evaluate(trained, str(scenes)).figures["AP"] == pytest.approx(stored["coco/AP"], abs=1e-6)
+    tested = testing.test(load_config(trained.with_name("config.py")), trained, work_dir="test", results_dir="results")
+    assert tested == pytest.approx({key: value for key, value in stored.items() if key != "training_seconds"})
+    assert evaluate("results", str(scenes), protocol="uavdt").figures["AP"] == pytest.approx(
+        stored["coco/uavdt_AP"], abs=1e-4
+    )
+
+
+def test_passes_add_up_to_a_step(scenes):
+    seen = []
+
+    def note(runner, batch):
+        if not seen:
+            runner.detector.register_forward_pre_hook(
+                lambda model, args, kwargs: seen.append(len(kwargs["inputs"])), with_kwargs=True
+            )
+            runner.optim_wrapper.optimizer.register_step_post_hook(lambda *_: seen.append("step"))
+            # A loss whose gradient is known: the mean over the pass of 1.
+            runner.detector.loss = lambda inputs, samples: {"loss": runner.detector.bbox_head.rtm_cls[0].bias[0]}
+
+    cfg = tiny_config(crop=64, batch=3)
+    cfg.train_cfg.images_per_step = 8
+    cfg.optim_wrapper, cfg.param_scheduler, cfg.custom_hooks = dict(optimizer=dict(type="SGD", lr=1.0)), None, []
+    bias = weights_of(train_tiny(scenes, note, cfg=cfg, iters=2))["bbox_head.rtm_cls.0.bias"]
+    assert seen == [3, 3, 2, "step"] * 2
+    assert float(bias[1] - bias[0]) == pytest.approx(2)
+
+
+@on_cpu_only
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_resuming_ends_with_the_same_weights(scenes, left_alone, number, tmp_path):
+    before = {each: signal.getsignal(each) for each in (signal.SIGINT, signal.SIGTERM)}
+    with pytest.raises(Interrupted, match="after step 12"):
+        train_tiny(scenes, lambda runner, batch: runner.iter == 11 and os.kill(os.getpid(), number))
+    for each, handler in before.items():
+        signal.signal(each, handler)
+    assert list(checkpoints_in("run")) == [8, 12]
+    write(tmp_path / "run/iter_13.pth", (tmp_path / "run/iter_12.pth").read_bytes()[:5000])
+    (tmp_path / "run/last_checkpoint").unlink()
+    steps = []
+    resumed = train_tiny(
+        scenes,
+        lambda runner, batch: steps.append(runner.iter),
+        resume=True,
+        options={"train_dataloader.num_workers": 1},
+    )
+    assert steps == list(range(12, STEPS))
+    assert_same_weights(resumed, left_alone)
+
+
+@contextmanager
+def training_process(*command):
+    process = subprocess.Popen(
+        list(map(str, command)), env=environment(), stdout=subprocess.DEVNULL, start_new_session=True
+    )
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+@on_cpu_only
+def test_a_kill_during_a_write_leaves_the_last_checkpoint(scenes, tiny_config_file, left_alone, tmp_path):
+    options = ["--cfg-options", "default_hooks.checkpoint.interval=1", "default_hooks.checkpoint.max_keep_ckpts=1"]
+    with training_process(
+        "mmdet-uav", "train", tiny_config_file, "--data", scenes, "--iters", STEPS, "--work-dir", "run", *options
+    ):
+        wait_for(lambda: checkpoints_in("run") and any(tmp_path.glob("run/.draft-iter_*")))
+    assert not (tmp_path / "run/model.pth").exists()
+    assert (
+        [read_checkpoint(path)["meta"]["iter"] for path in checkpoints_in("run").values()]
+        == list(checkpoints_in("run"))
+        != []
+    )
+    assert_same_weights(train_tiny(scenes, resume=True), left_alone)
+
+
+def test_ctrl_c_under_mim_saves_although_mim_kills_its_script(scenes, tiny_config_file, tmp_path):
+    command = "mim", "train", "mmdet_uav", tiny_config_file, "--data", scenes, "--iters", 5000, "--work-dir", "run"
+    with training_process(*command) as process:
+        wait_for((tmp_path / "run/config.py").exists)
+        time.sleep(1)
+        os.killpg(process.pid, signal.SIGINT)
+        wait_for(lambda: checkpoints_in("run"))
+    [(step, path)] = checkpoints_in("run").items()
+    assert read_checkpoint(path)["meta"]["iter"] == step < 1000
+
+
+def test_a_full_disk_leaves_the_last_checkpoint(scenes):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    try:
+        with pytest.raises(UserError, match=r"iter_16\.pth cannot be written: File too large"):
+            train_tiny(
+                scenes,
+                lambda runner, batch: (
+                    runner.iter == 15 and resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, limits[1]))
+                ),
+                options={"log_level": "ERROR"},
+            )
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert [name for name in os.listdir("run") if name.endswith(".pth")] == ["iter_8.pth"]
+    assert read_checkpoint("run/iter_8.pth")["meta"]["iter"] == 8
+
+
+def test_a_loss_that_is_not_finite_stops_the_run_and_names_the_images(scenes):
+    def poison(runner, batch):
+        if runner.iter == 15:
+            runner.detector.bbox_head.rtm_cls[0].bias.data[:] = torch.nan
+
+    with pytest.raises(UserError, match=r"not finite at step 16, on .*img00000\d\.jpg"):
+        train_tiny(scenes, poison)
+    assert list(checkpoints_in("run")) == [8]
+    assert not os.path.exists("run/model.pth")
+
+
+def test_corrupt_images_are_skipped_by_name_until_they_are_many(scenes, tmp_path, capsys):
+    images = sorted(shutil.copytree(scenes, tmp_path / "data").glob("*/M0[12]0[12]/*.jpg"))
+    write(images[0], images[0].read_bytes()[:3000]), write(images[1], b"")
+    train_tiny("data", iters=6)
+    log = capsys.readouterr().out
+    assert f"{images[0]} cannot be read: it is truncated" in log and f"{images[1]} cannot be read: it is empty" in log
+    assert "2 unreadable images were skipped" in log
+    write(images[2], b""), write(images[3], b"")
+    with pytest.raises(UserError, match="Too many images cannot be read"):
+        train_tiny("data", work_dir="second")
+
+
+def test_a_used_folder_is_not_overwritten_but_its_run_can_be_extended(scenes, left_alone, tmp_path):
+    shutil.copytree(left_alone.parent, "run")
+    before = {path: path.read_bytes() for path in tmp_path.glob("run/*.p*")}
+    with pytest.raises(UserError, match=r"holds an earlier run\. Add --resume"):
+        train_tiny(scenes)
+    with pytest.raises(UserError, match=r"Resume with that run's config\.py"):
+        train_tiny(scenes, resume=True, classes=["bus", "truck", "car"])
+    assert {path: path.read_bytes() for path in tmp_path.glob("run/*.p*")} == before
+
+    rates = {"run": [], "fresh": []}
+    for folder, own in rates.items():
+        train_tiny(
+            scenes,
+            lambda runner, batch, own=own: own.append(runner.optim_wrapper.get_lr()["lr"][0]),
+            iters=STEPS + 4,
+            work_dir=folder,
+            resume=True,
+        )
+    assert rates["run"] == pytest.approx(rates["fresh"][STEPS:])
+
+
+def test_a_users_own_config_py_is_not_overwritten(scenes, tmp_path):
+    write(tmp_path / "run/config.py", "mine = 1")
+    with pytest.raises(UserError, match="would be overwritten"):
+        train_tiny(scenes)
+
+
+def test_fine_tuning_keeps_all_but_the_class_layers(trained, scenes):
+    tuned = train_tiny(
+        scenes, classes=["bus"], iters=1, options={"load_from": str(trained), "optim_wrapper.optimizer.lr": 0.0}
+    )
+    name = "neck.fpn_convs.0.conv.weight"
+    torch.testing.assert_close(weights_of(tuned)[name], weights_of(trained)[name])
+    assert Detector(tuned).class_names == ["bus"]
+
+
+def test_a_made_split_is_recorded_and_later_scoring_keeps_to_it(scenes, tmp_path):
+    shutil.copytree(scenes, "data", ignore=shutil.ignore_patterns("M0203"))
+    model = train_tiny("data", iters=2)
+    sides = json.loads((tmp_path / "run/split.json").read_text())
+    assert {name: len({path.split("/")[1] for path in paths}) for name, paths in sides.items()} == {
+        "train": 2,
+        "held-out": 1,
+    }
+    result = evaluate(model, str(shutil.move("data", "moved")))
+    assert (result.split, result.images) == ("held-out", 4)
+
+
+def test_a_frame_with_2000_boxes_trains(tmp_path):
+    rows = "".join(f"{10 * (at % 50)},{10 * (at // 50)},8,8,1,4,0,0\n" for at in range(2000))
+    write(tmp_path / "set/a.txt", rows), write(tmp_path / "set/a.jpg", size=(512, 416))
+    counts = []
+    cfg = tiny_config(crop=512, batch=1)
+    next(step for step in dicts_in(cfg.train_dataloader) if "zoom" in step).zoom = (1, 1)
+    train_tiny("set", lambda runner, batch: counts.append(len(batch["data_samples"][0].gt_instances)), cfg=cfg, iters=1)
+    assert counts == [2000] and list(checkpoints_in("run")) == [1]
+
+
+def test_without_data_it_says_what_to_do(capsys):
+    code, out, error = cli(capsys, "train", "feaf_detnet49_uavdt")
+    assert (code, out, len(error.splitlines())) == (1, "", 4)
+    assert all(part in error for part in ("data/UAVDT", "UAV-benchmark-M", "--data", "mmdet-uav demo"))
+    assert not os.path.exists("work_dirs")
+
+
+def test_two_processes_share_a_step_and_score_as_one(scenes, tiny_config_file, tmp_path):
+    torchrun = (
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr=127.0.0.1",
+        "--nproc-per-node=2",
+    )
+    log = run(*torchrun, "-m", "mmdet_uav", "train", tiny_config_file, "--data", scenes, "--iters", 60,
+              "--work-dir", "run", "--cfg-options", "val_dataloader.dataset.indices=3", cwd=tmp_path)  # fmt: skip
+    assert "2 × cpu" in log and "4 a step" in log and log.count("The model is") == 1
+    assert sorted(path.name for path in tmp_path.glob("run/*") if path.is_file()) == [
+        "config.py",
+        "iter_45.pth",
+        "iter_60.pth",
+        "last_checkpoint",
+        "model.pth",
+    ]
+    assert len(list(tmp_path.glob("run/*/*.log"))) == 1
+    merged = Detector("run").description.scores["coco/AP"]
+    alone = testing.test(load_config("run/config.py"), "run/model.pth", options={"test_dataloader.dataset.indices": 3})
+    assert merged > 0 and merged == pytest.approx(alone["coco/AP"], abs=1e-3)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+def test_mixed_precision_learns_on_a_gpu(scenes, precision):
+    model = train_tiny(scenes, cfg=tiny_config(), iters=250, options={"precision": precision})
+    assert Detector(model).description.scores["coco/AP50"] > 60

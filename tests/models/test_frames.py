@@ -1,0 +1,86 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import build, randomise_norms
+from mmdet.apis import inference_detector
+
+from mmdet_uav.engine.configs import load_config, scoring_pipeline
+from mmdet_uav.models.frames import FrameSettings, find_boxes
+from mmdet_uav.models.graph import Graph, TorchRuntime
+from mmdet_uav.models.tiling import tiles
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "feaf_detnet49_tiles",
+        "feaf_lite",
+        "ssdlite_compressed-mbv2_196",
+        "fcos_r50",
+        "retinanet_r50",
+        "faster-rcnn_r50_fpn",
+    ],
+)
+def test_our_path_gives_the_boxes_of_mmdetections_own(name):
+    cfg, detector = load_config(name), randomise_norms(build(name))
+    if name == "feaf_lite":  # the image hardly reaches the end of a random MobileNet, so scores would tie
+        for norm in detector.backbone.modules():
+            norm.momentum = 1.0
+        detector.train().backbone(torch.randn(2, 3, 64, 64))
+        detector.eval()
+    resize = scoring_pipeline(cfg)[1]
+    if resize.get("scale") == (1333, 800):
+        resize.scale = (110, 90)
+    if head := getattr(detector, "bbox_head", None):
+        head.test_cfg.nms_pre = 10_000
+    else:
+        detector.test_cfg.rpn.max_per_img = 50
+    for parameter in (head or detector.roi_head).parameters():  # spreads the scores, whose order is then certain
+        parameter.data *= 1.5 if parameter.dim() > 1 else 0.5 + torch.rand_like(parameter)
+    detector.cfg = cfg
+    frame = np.random.default_rng(0).integers(0, 255, (75, 100, 3), np.uint8)
+    expected = inference_detector(detector, frame).pred_instances
+    expected = expected[(expected.bboxes[:, 2:] > expected.bboxes[:, :2]).all(dim=1)][:10]  # we drop empty boxes
+
+    names = list("abcdefg"[: (head or detector.roi_head.bbox_head).num_classes])
+    runtime = TorchRuntime(Graph(detector, len(names)), torch.device("cpu"), "fp32")
+    ours = find_boxes(runtime, FrameSettings.of(detector, scoring_pipeline(cfg), names), frame)
+    assert len(expected) == 10
+    np.testing.assert_allclose(ours.scores[:10], expected.scores, atol=1e-4)
+    gaps = abs(ours.boxes[:, None] - expected.bboxes.numpy()).max(axis=2) + (
+        ours.labels[:, None] != expected.labels.numpy()
+    )
+    assert gaps.min(axis=0).max() < 0.02
+
+
+def white_rectangles(pixels):
+    """A perfect detector, which also reports the parts of cars that a tile cuts off."""
+    stats = cv2.connectedComponentsWithStats(np.ascontiguousarray(pixels[..., 0]))[2][1:].astype(np.float32)
+    return np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]), np.full((len(stats), 1), 0.9, np.float32)
+
+
+@pytest.mark.parametrize(("seed", "tile"), [(0, 2176), (1, 1024), (2, 640)])
+def test_a_packed_4k_car_park_has_each_car_once(seed, tile):
+    rng = np.random.default_rng(seed)
+    frame, cars = np.zeros((2160, 3840, 3), np.uint8), set()
+    for top in range(3, 2080, 71):
+        left = int(rng.integers(9))
+        while left < 3450:
+            width = int(rng.choice([15, 31, 240, 380], p=[0.5, 0.46, 0.02, 0.02]))
+            frame[top : top + 69, left : left + width] = 255
+            cars.add((left, top, left + width, top + 69))
+            left += width + 2
+    settings = FrameSettings(["car"], tile=(tile, tile), max_detections=2000)
+    boxes = find_boxes(white_rectangles, settings, frame).boxes
+    assert len(boxes) == len(cars) > 2000
+    assert set(map(tuple, boxes.astype(int).tolist())) == cars
+
+
+def test_tiles_cover_any_frame_within_their_limit():
+    rng = np.random.default_rng(0)
+    for length, most in zip(rng.integers(1, 9000, 300), rng.integers(128, 2500, 300), strict=True):
+        spans = [across for across, _ in tiles((length, 1), (most, 128))]
+        assert (spans[0].start, spans[-1].stop) == (0, length)
+        assert all(span.stop - span.start <= most and span.start % 32 == 0 for span in spans)
+        assert all(spans[at].owns_to > spans[at + 1].owns_from > spans[at + 1].start for at in range(len(spans) - 1))

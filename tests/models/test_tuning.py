@@ -1,0 +1,55 @@
+import copy
+
+import pytest
+import torch
+from helpers import sample, tiny_config
+from mmdet.registry import MODELS
+
+from mmdet_uav.models.tuning import tune, untune
+from mmdet_uav.models.winograd import WinogradConv2d
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+@pytest.mark.parametrize("shape", [(1, 32, 32), (2, 23, 30), (3, 1, 401)])
+def test_winograd_equals_the_direct_conv_and_its_gradients(shape):
+    torch.manual_seed(0)
+    direct = torch.nn.Conv2d(12, 7, 3, padding=1)
+    fast = copy.deepcopy(direct)
+    fast.__class__ = WinogradConv2d
+    features, weights = torch.randn(shape[0], 12, *shape[1:], requires_grad=True), torch.randn(shape[0], 7, *shape[1:])
+    results = [
+        (conv(features), *torch.autograd.grad((conv(features) * weights).sum(), [features, *conv.parameters()]))
+        for conv in (direct, fast)
+    ]
+    assert not torch.equal(results[0][0], results[1][0])  # or the direct path was taken
+    for expected, actual in zip(*results, strict=True):
+        assert (expected - actual).abs().max() < 1e-4 * expected.abs().max()
+
+
+@pytest.mark.parametrize(
+    ("device", "precision"),
+    [
+        ("cpu", torch.bfloat16),
+        pytest.param("cuda", torch.bfloat16, marks=needs_gpu),
+        pytest.param("cuda", torch.float16, marks=needs_gpu),
+    ],
+)
+def test_convs_run_in_half_precision_and_losses_in_fp32(device, precision):
+    torch.manual_seed(0)
+    detector = MODELS.build(tiny_config().model).to(device)
+    images, samples = torch.randn(2, 3, 64, 64, device=device), [sample([[8, 8, 40, 40]], [0], 64).to(device)] * 2
+    exact = detector.parse_losses(detector(images, samples, mode="loss"))[0]
+    tune(detector, torch.device(device), precision)
+    seen = []
+    detector.neck.fpn_convs[0].conv.register_forward_hook(lambda conv, inputs, out: seen.append(out.dtype))
+    detector.bbox_head.loss_cls.register_forward_pre_hook(
+        lambda loss, inputs: seen.append((inputs[0].dtype, torch.is_autocast_enabled(device)))
+    )
+    mixed = detector.parse_losses(detector(images, samples, mode="loss"))[0]
+    mixed.backward()
+    assert seen[:2] == [precision, (torch.float32, False)]
+    assert float(mixed) == pytest.approx(float(exact), rel=0.15)
+    assert detector.backbone.conv1.conv.weight.is_contiguous(memory_format=torch.channels_last)
+    untune(detector)
+    assert detector.extract_feat(images)[0].dtype == torch.float32

@@ -1,0 +1,99 @@
+import json
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, build, randomise_norms
+
+from mmdet_uav import Detector, UserError
+from mmdet_uav.datasets.synthetic import draw_scene
+from mmdet_uav.engine.configs import load_config
+from mmdet_uav.upstream.extras import import_extra
+from mmdet_uav.workflows import export as exporting
+from mmdet_uav.workflows.export import export
+from mmdet_uav.workflows.pack import pack
+
+
+@pytest.fixture(scope="module")
+def onnx_file(trained, tmp_path_factory):
+    return export(trained, "onnx", tmp_path_factory.mktemp("export") / "model.onnx").path
+
+
+@pytest.mark.parametrize("size", [(333, 217), (2500, 300)])
+def test_onnx_finds_the_same_boxes_at_any_size(trained, onnx_file, size):
+    frame = draw_scene(np.random.default_rng(1), size)[0]
+    expected, actual = Detector(trained, device="cpu", precision="fp32")(frame), Detector(onnx_file)(frame)
+    assert len(expected) > 5 and actual.class_names == ["car", "truck", "bus"]
+    np.testing.assert_allclose(actual.boxes, expected.boxes, atol=0.02)
+
+
+def test_onnx_takes_bytes_and_has_standard_ops_and_no_paths(onnx_file):
+    onnx = import_extra("onnx")
+    model = onnx.load(onnx_file)
+    assert {node.domain for node in model.graph.node} == {""} and not model.functions
+    assert model.graph.input[0].type.tensor_type.elem_type == onnx.TensorProto.UINT8
+    assert json.loads({entry.key: entry.value for entry in model.metadata_props}["class_names"]) == [
+        "car",
+        "truck",
+        "bus",
+    ]
+    assert str(ROOT).encode() not in onnx_file.read_bytes()
+
+
+def test_the_docs_lines_run_with_onnx_runtime_alone(onnx_file, frame_path):
+    [lines] = [
+        block
+        for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/deployment.md").read_text(), re.S)
+        if "onnxruntime" in block
+    ]
+    shutil.copy(onnx_file, "model.onnx"), shutil.copy(frame_path, "frame.jpg")
+    printed = []
+    exec(lines, {"print": lambda *values: printed.append(values)})
+    expected = Detector(onnx_file, score_threshold=0.3)(frame_path)
+    assert "mmdet_uav" not in lines and len(expected) > 5
+    assert [name for name, _, _ in printed] == [expected.class_names[label] for label in expected.labels]
+    np.testing.assert_allclose([box for _, _, box in printed], expected.boxes, atol=1.5)
+
+
+@pytest.mark.parametrize(
+    ("export_format", "int8"),
+    [("openvino", False), ("openvino", True), ("onnx", True), ("litert", False), ("litert", True)],
+)
+def test_an_export_keeps_its_ap(trained, scenes, export_format, int8):
+    if export_format == "litert":
+        pytest.importorskip("ai_edge_litert", reason="the litert extra is not installed")
+    size = (256, 192) if export_format == "litert" else None
+    result = export(trained, export_format, Path("out"), int8=int8, data=str(scenes), size=size)
+    assert result.ap_before == pytest.approx(Detector(trained).description.scores["coco/AP"])
+    assert result.ap_after == pytest.approx(result.ap_before, abs=4 if int8 or size else 0.5)
+    assert Detector("out").class_names == ["car", "truck", "bus"]
+    assert (result.disagreement > 1e-3) == int8
+    assert sys.modules["openvino_telemetry"] is None
+
+
+@pytest.mark.parametrize("name", ["feaf_detnet49_tiles", "ssdlite_compressed-mbv2_196", "retinanet_r50"])
+def test_each_kind_of_head_exports(name, monkeypatch):
+    monkeypatch.setattr(exporting, "CALIBRATION_SIZE", (130, 70))
+    detector = randomise_norms(build(name))
+    torch.save(detector.state_dict(), "weights.pth")
+    pack(load_config(name), Path("weights.pth"), Path("model.pth"), list("abcdefg"[: detector.bbox_head.num_classes]))
+    assert export("model.pth", "onnx", Path("model.onnx")).disagreement < 1e-3
+
+
+def test_a_broken_export_is_refused_and_leaves_no_file(trained, onnx_file, tmp_path, monkeypatch):
+    def write_wrongly(graph, description, calibration, path):
+        onnx = import_extra("onnx")
+        model = onnx.load(onnx_file)
+        stem = next(node for node in model.graph.node if node.op_type == "Conv")
+        weight = next(tensor for tensor in model.graph.initializer if tensor.name == stem.input[1])
+        weight.raw_data = np.ascontiguousarray(onnx.numpy_helper.to_array(weight)[:, ::-1]).tobytes()  # RGB for BGR
+        onnx.save(model, path)
+
+    monkeypatch.setitem(exporting.WRITERS, "onnx", write_wrongly)
+    with pytest.raises(UserError, match="differs from PyTorch"):
+        export(trained, "onnx", tmp_path / "model.onnx")
+    assert list(tmp_path.iterdir()) == []

@@ -1,0 +1,90 @@
+import csv
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import cli, write
+
+from mmdet_uav import Detector
+from mmdet_uav.images import read_image, write_image
+from mmdet_uav.inference.video import Video, read_ahead, video_writer
+from mmdet_uav.workflows.predict import predict
+
+
+def table(path):
+    return list(csv.DictReader(Path(path).read_text().splitlines()))
+
+
+@pytest.fixture
+def video(frame_path, tmp_path):
+    frame = read_image(frame_path)
+    writer = video_writer(tmp_path / "flight.mp4", 12, frame)
+    for number in range(20):
+        writer.write(np.roll(frame, 2 * number, axis=1))
+    writer.release()
+    return tmp_path / "flight.mp4"
+
+
+def test_a_folder_gives_pictures_and_tables_and_passes_over_a_bad_file(trained, frame_path, tmp_path, capsys):
+    for name in ("a.jpg", "a.png", "sub/a.JPG", "=cmd.png"):
+        write_image(tmp_path / "in" / name, read_image(frame_path))
+    write(tmp_path / "in/broken.jpg", b"no image")
+    code, out, _ = cli(capsys, "predict", trained, "in", "--out", "in/out")
+    assert code == 0 and "broken.jpg cannot be read" in out and "in 4 frames" in out
+
+    expected = Detector(trained)("in/a.png")
+    entries = {entry["file"]: entry for entry in json.loads(Path("in/out/detections.json").read_text())}
+    assert list(entries) == ["=cmd.png", "a.jpg", "a.png", "sub/a.JPG"]
+    assert all(read_image(f"in/out/{name}").shape == (192, 320, 3) for name in entries)
+    np.testing.assert_allclose([each["box"] for each in entries["a.png"]["detections"]], expected.boxes, atol=0.051)
+    rows = [row for row in table("in/out/detections.csv") if row["file"] == "a.png"]
+    assert [row["class"] for row in rows] == [expected.class_names[label] for label in expected.labels]
+    assert table("in/out/counts.csv")[0] == {
+        "file": "'=cmd.png",
+        "frame": "0",
+        **{k: str(v) for k, v in expected.counts().items()},
+    }
+
+    assert "add --overwrite" in cli(capsys, "predict", trained, "in", "--out", "in/out")[2]
+    assert "in 4 frames" in cli(capsys, "predict", trained, "in", "--out", "in/out", "--overwrite")[1]
+
+
+def test_inputs_are_never_overwritten(trained, frame_path, capsys):
+    shutil.copy(frame_path, "a.jpg")
+    assert "a.jpg is an input" in cli(capsys, "predict", trained, "a.jpg", "--out", ".", "--overwrite")[2]
+    assert Path("a.jpg").read_bytes() == frame_path.read_bytes()
+
+
+def test_a_video_gives_a_video_and_a_row_for_each_frame(trained, video):
+    detector = Detector(trained)
+    predict(detector, video, Path("out"))
+    written = Video("out/flight.mp4")
+    assert (written.frames_per_second, len(list(written.frames()))) == (12, 20)
+    assert [int(row["car"]) for row in table("out/counts.csv")] == [
+        found.counts()["car"] for _, found in detector.video(video)
+    ]
+
+
+def test_an_interrupted_video_keeps_what_was_done(trained, video):
+    detector = Detector(trained)
+    network, turns = detector.runtime, iter(range(99))
+
+    def interrupted(pixels):
+        if next(turns) == 7:
+            raise KeyboardInterrupt
+        return network(pixels)
+
+    detector.runtime = interrupted
+    with pytest.raises(KeyboardInterrupt):
+        predict(detector, video, Path("out"))
+    assert [entry["frame"] for entry in json.loads(Path("out/detections.json").read_text())] == list(range(7))
+    assert len(list(Video("out/flight.mp4").frames())) == len(table("out/counts.csv")) == 7
+
+
+def test_reading_ahead_holds_only_a_few_frames():
+    made = []
+    for number in read_ahead(made.append(number) or number for number in range(100)):
+        assert len(made) <= number + 4
+    assert made == list(range(100))

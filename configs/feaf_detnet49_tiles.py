@@ -2,7 +2,6 @@
 _base_ = ["./_base_/feaf_model.py", "./_base_/crops_recipe.py"]
 
 model = dict(
-    bbox_head=dict(
-        type="TinyBoxFCOSHead", center_sampling=True, centerness_on_reg=True, loss_bbox=dict(loss_weight=2.0)
-    )
+    bbox_head=dict(type="TinyBoxFCOSHead", center_sampling=True, centerness_on_reg=True),
+    test_cfg=dict(score_thr=0.02),
 )

@@ -42,7 +42,9 @@ model = dict(
 )
 
 train_cfg = dict(max_iters=6000, val_interval=6000)
-optim_wrapper = dict(optimizer=dict(lr=3e-3), paramwise_cfg=dict(custom_keys=dict(backbone=dict(lr_mult=0.33))))
+optim_wrapper = dict(
+    optimizer=dict(lr=3e-3), paramwise_cfg=dict(custom_keys=dict(_delete_=True, backbone=dict(lr_mult=0.33)))
+)
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, by_epoch=False, end=200),
     dict(type="CosineAnnealingLR", eta_min=0, by_epoch=False, end=6000),

@@ -4,19 +4,16 @@ _base_ = "./runtime.py"
 train_dataloader = dict(
     batch_size=6,
     dataset=dict(
-        type="ClassBalancedDataset",
+        type="VehicleDataset",
+        data_root="data/vehicles",
         oversample_thr=0.5,
-        dataset=dict(
-            type="VehicleDataset",
-            data_root="data/vehicles",
-            pipeline=[
-                dict(type="LoadFrame", cache_mb=2048),
-                dict(type="LoadAnnotations"),
-                dict(type="CropAroundVehicle", size=224, zoom=(0.8, 1.25)),
-                dict(type="RandomFlip", prob=0.5),
-                dict(type="PackDetInputs"),
-            ],
-        ),
+        pipeline=[
+            dict(type="LoadFrame", cache_mb=2048),
+            dict(type="LoadAnnotations"),
+            dict(type="CropAroundVehicle", size=224, zoom=(0.8, 1.25)),
+            dict(type="RandomFlip", prob=0.5),
+            dict(type="PackDetInputs"),
+        ],
     ),
 )
 val_dataloader = dict(
@@ -38,8 +35,13 @@ test_dataloader = val_dataloader
 
 train_cfg = dict(type="StepLoop", max_iters=3000, val_interval=1500)
 optim_wrapper = dict(
-    optimizer=dict(type="AdamW", lr=4e-4, weight_decay=0.05, fused=True),
-    paramwise_cfg=dict(norm_decay_mult=0, bias_decay_mult=0, custom_keys=dict(backbone=dict(lr_mult=0.25))),
+    optimizer=dict(type="AdamW", lr=2e-4, weight_decay=0.05, fused=True),
+    paramwise_cfg=dict(
+        norm_decay_mult=0,
+        bias_decay_mult=0,
+        # DetNet's dilated stages start fresh, so they learn as fast as the neck.
+        custom_keys={"backbone": dict(lr_mult=0.2), "backbone.layer4": dict(), "backbone.layer5": dict()},
+    ),
     clip_grad=dict(max_norm=10),
 )
 param_scheduler = [

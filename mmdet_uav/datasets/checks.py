@@ -21,7 +21,9 @@ def _all_images(data: LabelledData) -> list[LabelledImage]:
 def quickly_checked(data: LabelledData) -> LabelledData:
     """A copy that also lists the problems that show without decoding an image."""
     data = replace(data, problems=list(data.problems))
-    missing, turned, resized = [], [], []
+    missing: list[str] = []
+    turned: list[str] = []
+    resized: list[str] = []
     for image in _all_images(data):
         if not os.path.exists(image.path):
             missing.append(data.relative(image.path))

@@ -1,5 +1,7 @@
 """The one dataset class, for every format."""
 
+import math
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -20,9 +22,11 @@ class VehicleDataset(BaseDataset):
 
     Without a `split` it holds the training images, or in `test_mode` the images to score.
     `skip_groups` names videos or flights to leave out. Images without boxes are kept: they teach background.
+    `oversample_thr` repeats images with rare classes as `ClassBalancedDataset` does, a wrapper that SAHI cannot read.
     """
 
     data_list: list[LabelledImage]
+    _metainfo: dict[str, Any]
 
     def __init__(
         self,
@@ -30,13 +34,14 @@ class VehicleDataset(BaseDataset):
         *,
         split: str | None = None,
         skip_groups: Sequence[str] = (),
+        oversample_thr: float = 0,
         metainfo: dict[str, Any] | None = None,
         pipeline: Sequence[Any] = (),
         test_mode: bool = False,
         indices: int | Sequence[int] | None = None,
         lazy_init: bool = False,
     ) -> None:
-        self.split, self.skip_groups = split, set(skip_groups)
+        self.split, self.skip_groups, self.oversample_thr = split, set(skip_groups), oversample_thr
         super().__init__(
             data_root=data_root,
             data_prefix={},
@@ -58,6 +63,15 @@ class VehicleDataset(BaseDataset):
         images = [image for image in split.images if image.group not in self.skip_groups]
         mapping = class_mapping(data.classes, classes)
         return images if classes == data.classes else [image.relabelled(mapping) for image in images]
+
+    def filter_data(self) -> list[LabelledImage]:
+        if not self.oversample_thr:
+            return self.data_list
+        held = [set(image.object_labels.tolist()) for image in self.data_list]
+        holders = Counter(label for labels in held for label in labels)
+        rarest_shares = [min((holders[label] / len(held) for label in labels), default=1) for labels in held]
+        repeats = [math.ceil(math.sqrt(self.oversample_thr / share)) for share in rarest_shares]
+        return [image for image, count in zip(self.data_list, repeats, strict=True) for _ in range(count)]
 
     def get_data_info(self, idx: int) -> dict[str, Any]:
         self.full_init()

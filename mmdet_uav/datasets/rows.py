@@ -50,7 +50,7 @@ class Rows:
     def error(self, row: int, cause: str) -> UserError:
         return UserError(f"{self.path}, line {self.line_numbers[row]}: {cause}.")
 
-    def require(self, is_right: np.ndarray, cause: str) -> None:
+    def require(self, is_right: np.ndarray | np.bool_, cause: str) -> None:
         if not is_right.all():
             row = int(np.argmin(is_right))
             raise self.error(row, f"{cause}, in '{' '.join(self.lines[self.line_numbers[row] - 1].split())}'")

@@ -45,7 +45,7 @@ class SampleStream(torch.utils.data.Dataset):
         seed_everything(self.seed, 0, position)
         epoch, place = divmod(position, len(self))
         index = int(_shuffled(len(self), self.seed, epoch)[place])
-        skipped = []
+        skipped: list[UnreadableImage] = []
         for _ in range(REDRAWS):
             try:
                 return self.dataset[index], skipped

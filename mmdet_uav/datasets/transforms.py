@@ -85,7 +85,7 @@ def _cut(results: Sample, corner: np.ndarray, sides: np.ndarray, size: tuple[int
     results["img"], results["img_shape"] = cv2.resize(window, size), size[::-1]
 
     zoom = np.array([size[0] / width, size[1] / height] * 2, np.float32)
-    moved = (results["gt_bboxes"].numpy() - np.float32([left, top] * 2)) * zoom
+    moved = (results["gt_bboxes"].numpy() - np.array([left, top] * 2, np.float32)) * zoom
     visible = clipped(moved, *size)
     keep = areas(visible) > MIN_VISIBLE * areas(moved)
     results["gt_bboxes"] = HorizontalBoxes(visible[keep])

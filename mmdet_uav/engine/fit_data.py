@@ -79,7 +79,7 @@ def set_class_count(model: dict[str, Any], count: int) -> None:
 
 def fit_to_data(cfg: Config, source: str | None, classes: Sequence[str] | None) -> LabelledData | None:
     """Sets the datasets, classes and anchors. Without `source`, a config with a stock dataset is left as it is."""
-    is_new_data = source is not None
+    is_given = is_new_data = source is not None
     if source is None:
         source, configured_classes = configured_data(cfg.get("train_dataloader"))
         if source is None and classes:
@@ -98,9 +98,8 @@ def fit_to_data(cfg: Config, source: str | None, classes: Sequence[str] | None) 
     point_at(cfg.train_dataloader, source, classes, test_mode=False)
     for stage in ("val", "test"):
         if loader := cfg.get(f"{stage}_dataloader"):
-            own_source = innermost(loader["dataset"]).get("data_root")
-            is_ours = innermost(loader["dataset"]).get("type") == DATASET_TYPE
-            point_at(loader, own_source if is_ours and not is_new_data else source, classes, test_mode=True)
+            own_source = None if is_given else configured_data(loader)[0]
+            point_at(loader, own_source or source, classes, test_mode=True)
             score_with_our_loop(cfg, stage)
     if not scoring.images:
         cfg.test_dataloader = cfg.get("test_dataloader") or cfg.get("val_dataloader")

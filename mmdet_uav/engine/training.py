@@ -123,12 +123,10 @@ class _RecordOfRun(Hook):
         dataset = runner.train_loop.stream.dataset
         while hasattr(dataset, "dataset") or hasattr(dataset, "datasets"):
             dataset = getattr(dataset, "dataset", None) or dataset.datasets[0]
-        classes = dataset.metainfo["classes"]
-        counts = np.bincount(
-            np.concatenate([image.object_labels for image in dataset.data_list]), minlength=len(classes)
-        )
+        classes, images = dataset.metainfo["classes"], set(dataset.data_list)
+        counts = np.bincount(np.concatenate([image.object_labels for image in images]), minlength=len(classes))
         runner.logger.info(
-            f"{data.format} data at {data.root}: training on {len(dataset):,} images of {training.name} "
+            f"{data.format} data at {data.root}: training on {len(images):,} images of {training.name} "
             f"({', '.join(f'{count:,} {name}' for name, count in zip(classes, counts, strict=True))}), "
             f"{runner.train_loop.images_per_step} a step; {scoring.name} has {len(scoring.images):,} to score."
         )

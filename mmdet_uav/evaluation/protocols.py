@@ -43,7 +43,7 @@ def _percent(values: Any) -> float | None:
 
 def _curves(matches: Matches, names: Sequence[str], iou: float) -> dict[str, Any]:
     curves = {}
-    for label in np.flatnonzero(matches.objects):
+    for label in np.flatnonzero(matches.objects).tolist():
         _, precision, recall = matches.curve(0, label)
         shown = np.unique(np.linspace(0, len(recall) - 1, min(len(recall), 1000)).astype(int))
         curves[names[label]] = recall[shown], envelope(precision)[shown]

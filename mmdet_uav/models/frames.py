@@ -93,14 +93,14 @@ def find_boxes(runtime: Runtime, settings: FrameSettings, frame: np.ndarray, thr
     for across, down in grid:
         boxes, scores = runtime(pixels[down.start : down.stop, across.start : across.stop])
         found = _best_candidates(boxes, scores, threshold, settings)
-        found.boxes[:] = clipped(found.boxes + np.float32([across.start, down.start] * 2), width, height)
+        found.boxes[:] = clipped(found.boxes + np.array([across.start, down.start] * 2, np.float32), width, height)
         x, y = centres(found.boxes).T
         is_owned = (x >= across.owns_from) & (x < across.owns_to) & (y >= down.owns_from) & (y < down.owns_to)
         found = _suppressed(found[is_owned & (areas(found.boxes) > 0)], settings.nms_iou, settings)
         shares = 1 if len(grid) == 1 else math.ceil((across.stop - across.start) * (down.stop - down.start) / FULL_HD)
         parts.append(found[: settings.max_detections * shares])
     found = parts[0] if len(parts) == 1 else _joined(parts, grid, settings)
-    found.boxes[:] *= np.float32([frame.shape[1] / width, frame.shape[0] / height] * 2)
+    found.boxes[:] *= np.array([frame.shape[1] / width, frame.shape[0] / height] * 2, np.float32)
     return found
 
 

@@ -85,7 +85,7 @@ class Graph(nn.Module):
     A dense graph leaves NMS to its caller and can be exported; any other detector predicts in its own way.
     """
 
-    def __init__(self, detector: nn.Module, num_classes: int) -> None:
+    def __init__(self, detector: Any, num_classes: int) -> None:
         super().__init__()
         self.detector: Any = copy.deepcopy(detector)
         untune(self.detector)

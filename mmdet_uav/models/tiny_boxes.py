@@ -12,7 +12,16 @@ from torch import Tensor
 
 @MODELS.register_module()
 class TinyBoxFCOSHead(FCOSHead):
-    """`FCOSHead`, layer for layer. A box left without a positive takes the nearest free point of the finest map."""
+    """`FCOSHead`, layer for layer. A box left without a positive takes the nearest free point of the finest map.
+
+    Its towers start close to the identity, so that a short run learns from the neck's features at once.
+    """
+
+    def init_weights(self) -> None:
+        super().init_weights()
+        for step in [*self.cls_convs, *self.reg_convs]:
+            weight = step.conv.weight.data
+            weight.mul_(0.3).add_(torch.nn.init.dirac_(torch.empty_like(weight)))
 
     def _get_targets_single(
         self, gt_instances: InstanceData, points: Tensor, regress_ranges: Tensor, num_points_per_lvl: list[int]

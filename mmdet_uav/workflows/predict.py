@@ -57,7 +57,7 @@ def _picture_name(name: Path) -> Path:
 def predict(detector: Detector, source: Path, out: Path, *, pictures: bool = True, overwrite: bool = False) -> Summary:
     folder, names = _inputs(source, out)
     inputs = {(folder / name).resolve() for name in names}
-    for target in [out / name for name in (*TABLES, *map(_picture_name, names if pictures else []))]:
+    for target in [out / name for name in (*map(Path, TABLES), *map(_picture_name, names if pictures else []))]:
         if target.resolve() in inputs:
             raise UserError(f"{target} is an input, and would be overwritten. Choose another --out.")
         if target.exists() and not overwrite:

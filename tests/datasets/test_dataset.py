@@ -49,6 +49,15 @@ def test_ignored_regions_are_painted_in_training_but_for_their_labelled_vehicles
     np.testing.assert_array_equal(testing, original)
 
 
+def test_rare_classes_are_repeated_as_by_the_stock_wrapper(root):
+    for number in range(9):
+        write(root / f"annotations/car{number}.txt", "10,20,40,20,1,4,0,0"), write(root / f"images/car{number}.png")
+    plain, repeated = (dataset(root, ["car", "bus"], oversample_thr=threshold) for threshold in (0, 0.5))
+    stock = DATASETS.build(dict(type="ClassBalancedDataset", dataset=plain, oversample_thr=0.5))
+    paths = [[each.get_data_info(index)["img_path"] for index in range(len(each))] for each in (repeated, stock)]
+    assert paths[0] == paths[1] and len(repeated) == len(plain) + 2
+
+
 def test_the_frame_cache_stays_within_its_limit_and_cannot_be_changed(tmp_path):
     load = TRANSFORMS.build(dict(type="LoadFrame", cache_mb=1))
     paths = [str(write(tmp_path / f"{number}.png", size=(400, 300))) for number in range(4)]

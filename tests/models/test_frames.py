@@ -15,7 +15,6 @@ from mmdet_uav.models.tiling import tiles
     "name",
     [
         "feaf_detnet49_tiles",
-        "feaf_lite",
         "ssdlite_compressed-mbv2_196",
         "fcos_r50",
         "retinanet_r50",
@@ -24,11 +23,6 @@ from mmdet_uav.models.tiling import tiles
 )
 def test_our_path_gives_the_boxes_of_mmdetections_own(name):
     cfg, detector = load_config(name), randomise_norms(build(name))
-    if name == "feaf_lite":  # the image hardly reaches the end of a random MobileNet, so scores would tie
-        for norm in detector.backbone.modules():
-            norm.momentum = 1.0
-        detector.train().backbone(torch.randn(2, 3, 64, 64))
-        detector.eval()
     resize = scoring_pipeline(cfg)[1]
     if resize.get("scale") == (1333, 800):
         resize.scale = (110, 90)

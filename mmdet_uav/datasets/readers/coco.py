@@ -57,7 +57,7 @@ def read(folder: Folder, files: list[str]) -> LabelledData:
 
 def _labels_by_id(data: LabelledData, path: str, content: dict[str, Any]) -> dict[str, int]:
     used = {str(annotation.get("category_id")) for annotation in content["annotations"]}
-    labels = {}
+    labels: dict[str, int] = {}
     for category in content["categories"]:
         name = str(category["name"]).strip()
         is_parent = any(other.get("supercategory") == name for other in content["categories"] if other is not category)

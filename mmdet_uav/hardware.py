@@ -23,8 +23,9 @@ def choose_precision(device: torch.device, wanted: str = "auto") -> torch.dtype:
     if wanted != "auto":
         raise UserError(f"precision {wanted!r} is not one of: auto, {', '.join(PRECISIONS)}")
     if device.type == "cuda":
-        return torch.bfloat16 if torch.cuda.is_bf16_supported(including_emulation=False) else torch.float16
-    return torch.bfloat16 if torch.cpu._is_avx512_bf16_supported() else torch.float32
+        return torch.bfloat16 if torch.cuda.get_device_capability(device)[0] >= 8 else torch.float16
+    has_bf16 = getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)  # the classic stack's PyTorch cannot tell
+    return torch.bfloat16 if has_bf16() else torch.float32
 
 
 def cores_per_process() -> int:

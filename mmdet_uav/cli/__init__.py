@@ -1,6 +1,7 @@
 """Arguments and printing. `mim train`, `mim test` and `mmdet-uav` all end up in `main`."""
 
 import argparse
+import io
 import signal
 import sys
 import warnings
@@ -13,6 +14,8 @@ from mmdet_uav.upstream.mim import outlive_mim
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may hold what the terminal's encoding lacks
     parser = argparse.ArgumentParser(prog="mmdet-uav", description="Find vehicles in drone and roof-camera images.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for group in (training, data, deployment, experiments):

@@ -42,18 +42,26 @@ def split_named_in(path: str) -> str | None:
     return None
 
 
+def as_captured(image: str) -> str:
+    """An image's stem without what Label Studio puts before it and Roboflow after it."""
+    stem = os.path.splitext(os.path.basename(image))[0]
+    return re.sub(r"^[0-9a-f]{8}-|(_(jpe?g|png))?\.rf\.\w+$", "", stem, flags=re.IGNORECASE)
+
+
 def group_of(image: str) -> str:
-    """The video or flight that an image's name or folder tells, or ''."""
-    folder, name = os.path.split(image)
-    stem = re.sub(r"(_(jpe?g|png))?\.rf\.\w+$", "", os.path.splitext(name)[0], flags=re.IGNORECASE)  # Roboflow's
+    """The video or flight that an image's name or folders tell, or ''. `image` is a path inside its data set."""
+    stem = as_captured(image)
     if flight := re.match(r"(\d{7})_\d{5}_d_\d{7}", stem):  # VisDrone's
         return flight[1]
     numbered = re.fullmatch(r"(.*?)[-_ .]*(?:img|frame)?[-_ .]*\(?\d+\)?", stem, flags=re.IGNORECASE)
     if numbered and numbered[1].casefold() not in ("", "image", "dji", "dsc", "dscn", "pic", "photo", "p"):
         return "" if numbered[1].casefold() in SPLIT_WORDS else numbered[1]
-    parent = os.path.basename(folder)
-    is_plain = split_named_in(parent) or re.search(r"image|img|data|frames|photos", parent, flags=re.IGNORECASE)
-    return "" if is_plain else parent
+    for name in reversed(os.path.dirname(image).split(os.sep)):
+        if split_named_in(name) and not name.startswith("obj_"):  # CVAT's obj_train_data is in every task
+            break
+        if not re.search(r"image|img|data|frames|photos|voc", name, flags=re.IGNORECASE):
+            return name
+    return ""
 
 
 class Folder:
@@ -69,6 +77,9 @@ class Folder:
 
     def files(self, *suffixes: str) -> list[str]:
         return [path for suffix in suffixes for path in self._others.get(suffix, [])]
+
+    def keep_only_yaml(self, path: Path) -> None:
+        self._others.update({".yaml": [str(path)], ".yml": []})
 
     def inside(self, path: str) -> str:
         return path[len(str(self.root)) :]
@@ -129,30 +140,28 @@ class Folder:
         return dict(sorted(pairs.items()))
 
     @cached_property
-    def split_lists(self) -> dict[str, str]:
-        """From 'train', 'trainval' and so on to the text file of that name, which lists images."""
-        named = [
-            path for path in self.files(".txt") if stem_key(path) in SPLIT_WORDS and not self.has_image_named(path)
-        ]
-        # Pascal VOC has more such lists, for other tasks.
-        return {stem_key(path): path for path in sorted(named, key=lambda path: Path(path).parent.name == "Main")}
+    def split_lists(self) -> list[str]:
+        """Files such as train.txt, which list images. Later ones win, so `trainval` less `val` is trained on."""
+        named = [path for path in self.files(".txt") if stem_key(path) in SPLIT_WORDS]
+        named = [path for path in named if not self.has_image_named(path)]
+        named = [path for path in named if Path(path).parent.name == "Main"] or named  # VOC has more, for other tasks
+        return sorted(named, key=lambda path: ("train", "test", "val").index(SPLIT_WORDS[stem_key(path)]))
 
     def listed_images(self, list_file: str) -> Iterator[str]:
+        base = os.path.dirname(list_file)
         for line in read_text(list_file).splitlines():
             line = line.strip(' \t,;"').replace("\\", "/")
             first_of_pair = re.match(r"(.*?\.\w{3,4})\s.*\.xml$", line, flags=re.IGNORECASE)
             entry = first_of_pair[1] if first_of_pair else line
             entry = entry if entry.lower().endswith(IMAGE_SUFFIXES) else f"{entry}.jpg"
-            if line and (image := self.image_for(os.path.normpath(f"{self.root}/{entry.replace('../', '')}"))):
+            if line and (image := self.image_for(os.path.normpath(f"{base}/{entry.replace('../', '')}"))):
                 yield image
 
     @cached_property
     def _listed_splits(self) -> dict[str, str]:
         if self.declared_splits:
             return self.declared_splits
-        # Later lists win, so `trainval` less `val` is the training split.
-        order = sorted(self.split_lists, key=lambda word: ("train", "test", "val").index(SPLIT_WORDS[word]))
-        return {image: SPLIT_WORDS[word] for word in order for image in self.listed_images(self.split_lists[word])}
+        return {image: SPLIT_WORDS[stem_key(path)] for path in self.split_lists for image in self.listed_images(path)}
 
     def split_of(self, image: str, label_file: str) -> str | None:
         """None for an image that the set's lists leave out."""

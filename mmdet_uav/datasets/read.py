@@ -65,6 +65,8 @@ def _read(source: str | Path) -> LabelledData:
         raise UserError(f"{source} is a file. DATA is a data set's folder, its data.yaml or its COCO JSON file.")
     else:
         label_format, folder = ("yolo", Folder(path.parent)) if path.is_file() else (label_format, Folder(path))
+        if path.is_file():
+            folder.keep_only_yaml(path)
         readers = {name: reader for name, reader in READERS.items() if label_format in (None, name)}
         found = {name: files for name, reader in readers.items() if (files := reader.label_files(folder))}
     if not found:
@@ -82,4 +84,18 @@ def _read(source: str | Path) -> LabelledData:
         data.refuse_errors()
         raise UserError(f"{source} holds {label_format} labels, but none of the images that they belong to.")
     data.splits = {split: data.splits[split] for split in ("train", "val", "test") if split in data.splits}
+    _keep_splits_apart(data)
     return data
+
+
+def _keep_splits_apart(data: LabelledData) -> None:
+    """Beside a val.json, a trainval.json is the training split only without the images of the first."""
+    first, *others = data.splits
+    scored = {image.path for split in others for image in data.splits[split]}
+    shared = [data.relative(image.path) for image in data.splits[first] if image.path in scored]
+    if len(shared) == len(data.splits[first]):
+        data.splits = {first: data.splits[first]}
+        data.report("shared image", f"Every image of {first} is in another split too, so {first} alone is used", shared)
+    elif shared:
+        data.splits[first] = [image for image in data.splits[first] if image.path not in scored]
+        data.report("shared image", f"Images that are in another split too are left out of {first}", shared)

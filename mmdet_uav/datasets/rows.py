@@ -13,6 +13,7 @@ from mmdet_uav.files import read_text
 _SEPARATORS = str.maketrans(',;\t"', "    ")
 _FIRST_LINE = re.compile(r"^[ \t\"]*\d.*", re.MULTILINE)
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_THOUSANDS = re.compile(r"\b[1-9]\d?\.\d{3}\b")
 _GAP = re.compile(r"[,;][ \t\"]*[,;][ \t\"]*[-+.\d]")
 
 
@@ -64,6 +65,14 @@ class Rows:
                     raise self.error(row, f"{field[:40]!r} is not a number")
             rows.append([float(field) for field in fields])
         return rows
+
+    def pixel_table(self, columns: int) -> np.ndarray:
+        """As `table`, for labels in pixels, where a spreadsheet may have written 1100 as 1.100."""
+        text = " ".join(self.lines)
+        if "." in text and text.count(".") == len(_THOUSANDS.findall(text)):
+            is_plain = np.array(["." not in self.lines[number - 1] for number in self.line_numbers])
+            self.require(is_plain, "a point may mark thousands or decimals; write the number without it")
+        return self.table(columns)
 
     def table(self, columns: int, *, or_more: bool = False) -> np.ndarray:
         """(rows, columns) float64."""

@@ -1,10 +1,12 @@
 """Which images are trained on, and which are scored."""
 
 import os
+import re
 import zlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from mmdet_uav.datasets.folder import as_captured
 from mmdet_uav.datasets.records import LabelledData, LabelledImage
 from mmdet_uav.errors import UserError
 
@@ -51,20 +53,35 @@ def identity(image: LabelledImage) -> str:
     return f"{image.group}/{os.path.basename(image.path)}:{size}"
 
 
+def seen_in(split: Split, trained_on: Collection[str]) -> list[str]:
+    """A note, if the split holds images that a model is known to have been trained on."""
+    seen = set(trained_on)
+    count = sum(identity(image) in seen for image in split.images) if seen else 0
+    return [f"The model was trained on {count:,} of the images that are scored, which flatters it."] * bool(count)
+
+
+def _in_number_order(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+
 def hold_out(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list[LabelledImage]]:
     """Sets whole videos or flights aside. Of a single one it takes the end, which is the least like the rest."""
-    wanted = min(max(round(len(images) * HELD_OUT_SHARE), 1), len(images) - 1)
+    labelled = [image for image in images if image.source != image.path]  # the others are only taken for background
+    labelled.sort(key=lambda image: (os.path.dirname(image.path), _in_number_order(as_captured(image.path))))
+    wanted = min(max(round(len(labelled) * HELD_OUT_SHARE), 1), len(labelled) - 1)
     groups: dict[str, list[LabelledImage]] = {}
-    for image in images:
+    for image in labelled:
         groups.setdefault(image.group, []).append(image)
+    if len(groups) > 0.8 * len(labelled):  # names that hold the time tell no video
+        groups = {"": labelled}
     held: list[LabelledImage] = []
     for group in sorted(groups, key=lambda name: zlib.crc32(name.encode(errors="replace"))):
-        if group and len(held) < wanted and len(held) + len(groups[group]) <= min(2 * wanted, len(images) - 1):
+        if group and len(held) < wanted and len(held) + len(groups[group]) <= min(2 * wanted, len(labelled) - 1):
             held += groups[group]
     if not held and len(groups) > 1 and "" not in groups:
         held = min(groups.values(), key=len)
     if not held:
-        pool = groups.get("", list(images))
+        pool = groups.get("", labelled)
         held = pool[max(len(pool) - wanted, 0) :] if wanted else []
     chosen = set(held)
     return [image for image in images if image not in chosen], [image for image in images if image in chosen]

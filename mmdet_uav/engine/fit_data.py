@@ -10,9 +10,10 @@ from mmdet_uav.boxes import sides
 from mmdet_uav.datasets.checks import quickly_checked
 from mmdet_uav.datasets.read import absolute_source, read_data, split_source
 from mmdet_uav.datasets.records import LabelledData, LabelledImage, class_mapping
-from mmdet_uav.datasets.splits import training_and_scoring
+from mmdet_uav.datasets.splits import scoring_split, training_and_scoring
 from mmdet_uav.engine.configs import dicts_in, innermost
 from mmdet_uav.errors import UserError, some
+from mmdet_uav.evaluation.protocols import MAX_DETECTIONS
 from mmdet_uav.images import UnreadableImage, image_header
 from mmdet_uav.models.anchors import fit_sizes
 
@@ -71,10 +72,14 @@ def score_with_our_loop(cfg: Config, stage: str) -> None:
         cfg[f"{stage}_evaluator"] = ConfigDict(type="VehicleMetric")
 
 
-def set_class_count(model: dict[str, Any], count: int) -> None:
+def fit_heads(model: dict[str, Any], count: int) -> None:
     for part in dicts_in({name: part for name, part in model.items() if name != "rpn_head"}):
         if "num_classes" in part:
             part["num_classes"] = count
+    test_cfg = model.get("test_cfg") or {}
+    test_cfg = test_cfg.get("rcnn", test_cfg)
+    if "nms" in test_cfg and test_cfg.get("max_per_img") in (100, 200, 300):  # stock values cut off a full car park
+        test_cfg["max_per_img"] = MAX_DETECTIONS
 
 
 def fit_to_data(cfg: Config, source: str | None, classes: Sequence[str] | None) -> LabelledData | None:
@@ -95,16 +100,19 @@ def fit_to_data(cfg: Config, source: str | None, classes: Sequence[str] | None) 
     if not any((mapping[image.object_labels] >= 0).any() for image in training.images):
         raise UserError(f"The {training.name} split of {data.root} has no boxes of {some(classes) or 'any class'}.")
 
-    point_at(cfg.train_dataloader, source, classes, test_mode=False)
+    trained = point_at(cfg.train_dataloader, source, classes, test_mode=False)
     for stage in ("val", "test"):
         if loader := cfg.get(f"{stage}_dataloader"):
             own_source = None if is_given else configured_data(loader)[0]
-            point_at(loader, own_source or source, classes, test_mode=True)
+            scored = point_at(loader, own_source or source, classes, test_mode=True)
+            if stage == "val" and scored.data_root != trained.data_root:  # two folders: neither has to be parted
+                trained.setdefault("split", training.name)
+                scored.setdefault("split", scoring_split(checked_data(scored.data_root)).name)
             score_with_our_loop(cfg, stage)
-    if not scoring.images:
+    if not scoring.images and "split" not in trained:
         cfg.test_dataloader = cfg.get("test_dataloader") or cfg.get("val_dataloader")
         cfg.val_dataloader = cfg.val_cfg = cfg.val_evaluator = None
-    set_class_count(cfg.model, len(classes))
+    fit_heads(cfg.model, len(classes))
     generator = cfg.model.get("bbox_head", {}).get("anchor_generator", {})
     if is_new_data and generator.get("type") == "FittedAnchorGenerator":
         shares = _box_shares(training.images, mapping)

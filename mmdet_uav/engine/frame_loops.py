@@ -11,6 +11,7 @@ from mmengine.model import is_model_wrapper
 from mmengine.runner import Runner, TestLoop, ValLoop
 from mmengine.structures import InstanceData
 
+from mmdet_uav.datasets.records import class_mapping
 from mmdet_uav.engine.configs import innermost
 from mmdet_uav.hardware import loader_workers
 from mmdet_uav.models.frames import FrameSettings, find_boxes
@@ -37,7 +38,9 @@ class _FrameLoop:
         dataset = innermost(dataloader["dataset"])
         self.pipeline, dataset["pipeline"] = dataset["pipeline"], _WHOLE_FRAME
         super().__init__(runner, dataloader, evaluator)  # type: ignore[call-arg]
-        self.class_names = class_names or self.dataloader.dataset.metainfo["classes"]
+        dataset_classes = self.dataloader.dataset.metainfo["classes"]
+        self.class_names = class_names or dataset_classes
+        self.dataset_labels = torch.from_numpy(class_mapping(self.class_names, dataset_classes))
 
     def run(self) -> dict[str, float]:
         self.metrics: dict[str, float] = super().run()  # type: ignore[misc]
@@ -64,6 +67,10 @@ class _FrameLoop:
             boxes, scores, labels = map(torch.from_numpy, (found.boxes, found.scores, found.labels))
             sample.pred_instances = InstanceData(bboxes=boxes, scores=scores, labels=labels)
         self.evaluator.process(data_samples=samples, data_batch=data_batch)
+        for sample in samples:  # hooks draw with the dataset's names
+            labels = self.dataset_labels[sample.pred_instances.labels]
+            sample.pred_instances = sample.pred_instances[labels >= 0]
+            sample.pred_instances.labels = labels[labels >= 0]
         self.runner.call_hook(f"after_{self.stage}_iter", batch_idx=idx, data_batch=data_batch, outputs=samples)
 
 

@@ -26,7 +26,7 @@ META_KEY = "mmdet_uav"
 _TRAINING_ONLY_KEYS = ("init_cfg", "pretrained", "train_cfg", "_scope_")
 # Some registered parts open a file that their config names, and mmcv evaluates an NMS type as Python.
 _OPENS_A_FILE = re.compile(r"init_cfg|_scope_|pretrained|checkpoint$|ckpt|config$|file|path|language_model")
-_UNREGISTERED_TYPES = ("nms", "soft_nms", *BLOCK_TYPES)
+_UNREGISTERED_TYPES = ("nms", "soft_nms", "RoIAlign", "RoIPool", *BLOCK_TYPES)
 _PLAIN_WORD = re.compile(r"[\w -]*")
 
 
@@ -123,7 +123,8 @@ def refuse_code(model: dict[str, Any], source: str | Path) -> None:
     for part in dicts_in(model):
         for key, value in part.items():
             texts = [item for item in (value if isinstance(value, list | tuple) else [value]) if isinstance(item, str)]
-            if (value and _OPENS_A_FILE.search(str(key))) or not all(map(_PLAIN_WORD.fullmatch, texts)):
+            names_something = value and not isinstance(value, float)  # a drop_path_rate names no path
+            if (names_something and _OPENS_A_FILE.search(str(key))) or not all(map(_PLAIN_WORD.fullmatch, texts)):
                 raise UserError(f"{source} is refused: its {key}={value!r} could open a file or run code.")
         kind = part.get("type", "nms")
         if kind not in _UNREGISTERED_TYPES and not (

@@ -21,6 +21,7 @@ from mmdet_uav.engine.progress import keep_console_short
 from mmdet_uav.errors import UserError, some
 from mmdet_uav.hardware import best_device, choose_precision, cores_per_process, loader_workers
 from mmdet_uav.models.frames import FrameSettings
+from mmdet_uav.models.start_weights import require_fitting_start
 from mmdet_uav.models.tuning import tune
 from mmdet_uav.upstream.checkpoints import read_checkpoint, tensors_only, weights_in
 
@@ -33,7 +34,7 @@ class VehicleRunner(Runner):
     _has_loaded: bool
 
     @property
-    def detector(self) -> nn.Module:
+    def detector(self) -> Any:
         return self.model.module if is_model_wrapper(self.model) else self.model
 
     def setup_env(self, env_cfg: dict[str, Any]) -> None:
@@ -87,6 +88,8 @@ class VehicleRunner(Runner):
             )
             dropped = ("dtype", "accumulative_counts") if is_fp16 else ("dtype", "accumulative_counts", "loss_scale")
             optim_wrapper = {key: value for key, value in optim_wrapper.items() if key not in dropped}
+            if torch.__version__ < "2.4":  # no fused optimisers on a CPU
+                optim_wrapper["optimizer"].pop("fused", None)
             optim_wrapper["type"] = "AmpOptimWrapper" if is_fp16 else "OptimWrapper"
         return super().build_optim_wrapper(optim_wrapper)
 
@@ -108,6 +111,7 @@ class VehicleRunner(Runner):
                 self._resume_from(*found)
                 return
             self.logger.info(f"{self.work_dir} has no checkpoint yet, so training starts at step 1.")
+        require_fitting_start(self.detector.backbone)
         with tensors_only():
             super()._init_model_weights()
         if self._load_from:
@@ -115,7 +119,9 @@ class VehicleRunner(Runner):
 
     def _fine_tune_from(self, source: str) -> None:
         """The backbone has to fit. Other layers that do not, such as a head for other classes, start fresh."""
-        weights = weights_in(read_checkpoint(source), source)
+        checkpoint = read_checkpoint(source)
+        weights, parent = weights_in(checkpoint, source), model_file.description_in(checkpoint, source)
+        self.trained_on = parent.trained_on if parent else []
         fresh = model_file.misfits(self.detector, weights)
         if unfit := [name for name in fresh if name.startswith("backbone.")]:
             raise UserError(f"load_from={source} does not fit the model: it has nothing for {some(unfit, 3)}.")
@@ -137,6 +143,7 @@ class VehicleRunner(Runner):
             )
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         model_file.load_exactly(self.detector, weights_in(checkpoint, path), path)
+        self.trained_on = saved.trained_on
         self._seed = self.train_loop.stream.seed = meta["seed"]
         self.train_loop._iter, self.train_loop.seconds = meta["iter"], meta["seconds"]
 
@@ -188,7 +195,7 @@ class VehicleRunner(Runner):
         if save_optimizer:
             content["optimizer"] = model_file.plain(self.optim_wrapper.state_dict())
         if save_param_scheduler and self.param_schedulers:
-            content["param_schedulers"] = [scheduler.state_dict() for scheduler in self.param_schedulers]
+            content["param_schedulers"] = [model_file.plain(each.state_dict()) for each in self.param_schedulers]
         model_file.save(content, Path(out_dir, filename))
 
     @master_only

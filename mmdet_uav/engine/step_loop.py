@@ -6,7 +6,7 @@ import signal
 import threading
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -90,13 +90,16 @@ class StepLoop(IterBasedTrainLoop):
             num_workers=self.workers,
             worker_init_fn=_leave_signals_to_the_parent,
         )
-        self.batches = iter(loader)
-        while self._iter < self._max_iters and not self.stop_training:
-            with self._deferring_signals():
-                self._train_until(min((self._iter // self.val_interval + 1) * self.val_interval, self._max_iters))
-            if self.val_begin <= self._iter < self._max_iters:
-                self._validate()
-        del self.batches
+        self.batches = cast(Any, iter(loader))
+        try:
+            while self._iter < self._max_iters and not self.stop_training:
+                with self._deferring_signals():
+                    self._train_until(min((self._iter // self.val_interval + 1) * self.val_interval, self._max_iters))
+                if self.val_begin <= self._iter < self._max_iters:
+                    self._validate()
+        finally:
+            if self.workers:  # they ignore the SIGTERM with which Python would end them at exit
+                self.batches._shutdown_workers()
         if self.unreadable:
             self.runner.logger.warning(f"{len(self.unreadable)} unreadable images were skipped.")
         self.runner.call_hook("after_train_epoch")

@@ -9,10 +9,10 @@ from mmengine import Config, DefaultScope
 
 from mmdet_uav.datasets.read import reading_once
 from mmdet_uav.datasets.records import LabelledData, class_mapping
-from mmdet_uav.datasets.splits import HELD_OUT, scoring_split
+from mmdet_uav.datasets.splits import HELD_OUT, scoring_split, seen_in
 from mmdet_uav.engine import model_file
 from mmdet_uav.engine.configs import dicts_in, innermost, merge_options
-from mmdet_uav.engine.fit_data import checked_data, configured_data, point_at, score_with_our_loop, set_class_count
+from mmdet_uav.engine.fit_data import checked_data, configured_data, fit_heads, point_at, score_with_our_loop
 from mmdet_uav.engine.model_file import Description
 from mmdet_uav.engine.runner import VehicleRunner
 from mmdet_uav.engine.training import prepare
@@ -55,7 +55,7 @@ class Weights:
         stored = meta.get("dataset_meta", {}).get("classes") or meta.get("CLASSES") if isinstance(meta, dict) else None
         if not (names := stored or classes):
             raise UserError(f"{path} does not name its classes. Give them, in the model's order, with --classes.")
-        set_class_count(cfg.model, len(names))
+        fit_heads(cfg.model, len(names))
         generator = cfg.model.get("bbox_head", {}).get("anchor_generator", {})
         for part in dicts_in(description.model if description else {}):
             if part.get("type") == generator.get("type") == "FittedAnchorGenerator":
@@ -109,7 +109,9 @@ def _fit_to_data(
         raise UserError(f"--results is for UAVDT and VisDrone, which have toolkits; {source} is {data.format}.")
     scored, notes = classes_to_score(data, weights.class_names, classes)
     split_name = split_name or innermost(cfg.test_dataloader.dataset).get("split")
-    split = scoring_split(data, split_name, weights.description.trained_on if weights.description else ())
+    trained_on = weights.description.trained_on if weights.description else []
+    split = scoring_split(data, split_name, trained_on)
+    notes += seen_in(split, trained_on)
     dataset = point_at(cfg.test_dataloader, source, scored, test_mode=True)
     dataset.split = dataset.metainfo.split = split.name
     if split.name == HELD_OUT:

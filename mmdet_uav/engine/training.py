@@ -12,7 +12,7 @@ from mmengine.hooks import Hook
 
 from mmdet_uav.datasets.read import reading_once
 from mmdet_uav.datasets.records import LabelledData
-from mmdet_uav.datasets.splits import HELD_OUT, identity, training_and_scoring
+from mmdet_uav.datasets.splits import HELD_OUT, identity, seen_in, training_and_scoring
 from mmdet_uav.engine.checkpoints import checkpoints_in
 from mmdet_uav.engine.configs import dicts_in, innermost, merge_options
 from mmdet_uav.engine.fit_budget import fit_to_budget
@@ -120,6 +120,8 @@ class _RecordOfRun(Hook):
 
     def _describe_data(self, runner: VehicleRunner, data: LabelledData) -> None:
         training, scoring = training_and_scoring(data)
+        is_parted = scoring.name == HELD_OUT and "split" not in innermost(self.cfg.train_dataloader.dataset)
+        scored = len(runner.val_dataloader.dataset) if runner.val_loop else 0
         dataset = runner.train_loop.stream.dataset
         while hasattr(dataset, "dataset") or hasattr(dataset, "datasets"):
             dataset = getattr(dataset, "dataset", None) or dataset.datasets[0]
@@ -128,15 +130,19 @@ class _RecordOfRun(Hook):
         runner.logger.info(
             f"{data.format} data at {data.root}: training on {len(images):,} images of {training.name} "
             f"({', '.join(f'{count:,} {name}' for name, count in zip(classes, counts, strict=True))}), "
-            f"{runner.train_loop.images_per_step} a step; {scoring.name} has {len(scoring.images):,} to score."
+            f"{runner.train_loop.images_per_step} a step; {scored:,} others to score."
         )
         skipped = set(innermost(self.cfg.train_dataloader.dataset).get("skip_groups", ()))
         if skipped := skipped & {image.group for image in training.images}:
             runner.logger.info(f"The config leaves out {some(sorted(skipped))}.")
         for problem in data.problems[:10]:
             runner.logger.warning(problem.message)
-        if scoring.name == HELD_OUT:
-            runner.trained_on = [identity(image) for image in training.images]
+        for note in seen_in(scoring, runner.trained_on) if is_parted else []:
+            if runner.iter:
+                raise UserError(f"The data has changed since this run began. {note} Start a new run.")
+            runner.logger.warning(note)
+        if is_parted:
+            runner.trained_on = sorted({*runner.trained_on, *map(identity, training.images)})
             sides = {split.name: [data.relative(image.path) for image in split.images] for split in (training, scoring)}
             self._write(runner, "split.json", json.dumps(sides, indent=1))
             is_apart = {image.group for image in training.images}.isdisjoint(image.group for image in scoring.images)

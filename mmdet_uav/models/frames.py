@@ -12,6 +12,7 @@ import torchvision
 
 from mmdet_uav.boxes import areas, centres, clipped
 from mmdet_uav.detections import Detections
+from mmdet_uav.errors import UserError
 from mmdet_uav.models.graph import box_decoder
 from mmdet_uav.models.tiling import Tile, mended, tiles
 
@@ -29,6 +30,7 @@ class FrameSettings:
     class_names: Sequence[str]
     scale: Sequence[int] | None = None  # as in MMDetection's Resize; None is the frame's own size
     keep_ratio: bool = True
+    zoom: float = 1.0  # where there is no scale
     candidates: int = 5000  # a tile, before NMS
     nms_iou: float | None = 0.6  # None where the network suppresses duplicates itself
     class_agnostic: bool = False
@@ -40,6 +42,8 @@ class FrameSettings:
         sides = [*self.tile, *(self.scale or self.tile)]
         if len(sides) != 4 or not all(32 <= side <= 16_384 for side in sides):
             raise ValueError(f"a tile or scale has two sides of 32 to 16,384 pixels, not {self.tile} and {self.scale}")
+        if not 0 < self.zoom <= 8:
+            raise ValueError(f"a zoom is above 0 and at most 8, not {self.zoom}")
         if not self.class_names or not all(isinstance(name, str) for name in self.class_names):
             raise ValueError(f"the class names are {self.class_names}")
 
@@ -53,7 +57,6 @@ class FrameSettings:
         cls, detector: Any, test_pipeline: Sequence[Mapping[str, Any]], class_names: Sequence[str]
     ) -> "FrameSettings":
         """What a detector's `test_cfg` and test pipeline ask for."""
-        scale, keep_ratio = resizing_in(test_pipeline)
         is_dense = box_decoder(detector) is not None
         test_cfg = (detector.bbox_head.test_cfg if is_dense else detector.test_cfg) or {}
         test_cfg = test_cfg.get("rcnn", test_cfg)
@@ -61,27 +64,35 @@ class FrameSettings:
         levels = detector.bbox_head.prior_generator.num_levels if is_dense else 1
         return cls(
             class_names=list(class_names),
-            scale=scale,
-            keep_ratio=keep_ratio,
+            **resizing_in(test_pipeline),
             candidates=(test_cfg["nms_pre"] if test_cfg.get("nms_pre", -1) > 0 else cls.candidates) * levels,
             nms_iou=nms.get("iou_threshold"),
             class_agnostic=nms.get("class_agnostic", False),
             max_detections=test_cfg.get("max_per_img", cls.max_detections),
         )
 
+    def resized_size(self, size: tuple[int, int]) -> tuple[int, int]:
+        """Both are (width, height)."""
+        width, height = self.fixed_size or mmcv.image.rescale_size(size, tuple(self.scale) if self.scale else self.zoom)
+        return max(width, 1), max(height, 1)
+
     def resized(self, frame: np.ndarray) -> np.ndarray:
-        if self.scale is None:
-            return frame
-        return (mmcv.imrescale if self.keep_ratio else mmcv.imresize)(frame, tuple(self.scale))
+        size = frame.shape[1], frame.shape[0]
+        return frame if self.resized_size(size) == size else mmcv.imresize(frame, self.resized_size(size))
 
 
-def resizing_in(pipeline: Sequence[Mapping[str, Any]]) -> tuple[list[int] | None, bool]:
-    """The scale and `keep_ratio` of a test pipeline."""
+def resizing_in(pipeline: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The `FrameSettings` that a test pipeline's resizing step gives."""
     for step in pipeline:
-        if str(step["type"]).endswith("Resize") and step.get("scale"):
-            scale = step["scale"]
-            return ([scale, scale] if isinstance(scale, int) else list(scale)), step.get("keep_ratio", False)
-    return None, True
+        if "Resize" in str(step["type"]):
+            scale = step.get("scale") or ("width" in step and (step["width"], step["height"]))
+            if scale:
+                sides = [scale, scale] if isinstance(scale, int) else list(scale)
+                return dict(scale=sides, keep_ratio=step.get("keep_ratio", False))
+            if not isinstance(step.get("scale_factor"), int | float):
+                raise UserError(f"The test pipeline's {step['type']} needs a scale, or one number as its scale_factor.")
+            return dict(zoom=float(step["scale_factor"]))
+    return {}
 
 
 def find_boxes(runtime: Runtime, settings: FrameSettings, frame: np.ndarray, threshold: float = 0.0) -> Detections:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from mmdet.models.backbones import MobileNetV2, ResNet
 from mmengine.logging import print_log
 from mmengine.model import BaseModule, kaiming_init
 from torch import Tensor, nn
@@ -18,18 +19,28 @@ def pretrained_entry(init_cfg: Any) -> dict[str, Any] | None:
     return next((entry for entry in entries if entry and entry.get("type") == "Pretrained"), None)
 
 
+def _backbone_weights(entry: dict[str, Any]) -> Weights:
+    prefix = (entry.get("prefix") or "backbone").rstrip(".") + "."
+    weights = weights_in(read_checkpoint(entry["checkpoint"]), entry["checkpoint"])
+    inside = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
+    return inside or weights
+
+
+def require_fitting_start(backbone: BaseModule) -> None:
+    """A stock backbone only warns when its start weights are another network's, and trains from random ones."""
+    if type(backbone) in (ResNet, MobileNetV2) and (entry := pretrained_entry(backbone.init_cfg)):
+        own, given = backbone.state_dict(), _backbone_weights(entry)
+        fitting = {name: value for name, value in given.items() if name in own and own[name].shape == value.shape}
+        require(backbone, fitting, ("conv1.", "stem.", "layer1.0.conv1", "layer1.0.depthwise"), type(backbone).__name__)
+
+
 def start_backbone(backbone: BaseModule, adapt: Callable[[Weights], Weights]) -> None:
     """Initialises at random, then loads what `adapt` makes of the `Pretrained` entry's weights, and logs both."""
     entry = pretrained_entry(backbone.init_cfg)
     if entry is None:
         BaseModule.init_weights(backbone)
         return
-    source = entry["checkpoint"]
-    prefix = (entry.get("prefix") or "backbone").rstrip(".") + "."
-    weights = weights_in(read_checkpoint(source), source)
-    if any(name.startswith(prefix) for name in weights):
-        weights = {name.removeprefix(prefix): value for name, value in weights.items() if name.startswith(prefix)}
-    weights = adapt(weights)
+    source, weights = entry["checkpoint"], adapt(_backbone_weights(entry))
     for module in backbone.modules():
         if isinstance(module, nn.Conv2d):
             kaiming_init(module)

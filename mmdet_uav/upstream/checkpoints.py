@@ -4,7 +4,7 @@ import os
 import pickle
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -44,7 +44,8 @@ def tensors_only() -> Iterator[None]:
     before = {name: os.environ.pop(name, None) for name in (switch, "TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD")}
     os.environ[switch] = "1"
     try:
-        with torch.serialization.safe_globals([(_Discarded, name) for name in _LOG_HISTORY_GLOBALS]):
+        stand_ins: list[Any] = [(_Discarded, name) for name in _LOG_HISTORY_GLOBALS]
+        with torch.serialization.safe_globals(stand_ins) if torch.__version__ >= "2.6" else nullcontext():
             yield
     finally:
         del os.environ[switch]
@@ -63,7 +64,7 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
             if is_address:
                 content = CheckpointLoader.load_checkpoint(source, map_location="cpu")
             elif source.endswith(".safetensors"):
-                content = _with_mmdet_names(safetensors.torch.load_file(source))
+                content = _load_safetensors(source)
             else:
                 content = torch.load(source, map_location="cpu", weights_only=True)
     except UserError:
@@ -97,11 +98,13 @@ def _load_from_hub(address: str, map_location: object = None) -> dict[str, torch
             "model.safetensors and pass --cfg-options model.backbone.init_cfg.checkpoint=FILE, "
             "or start from random weights with --cfg-options model.backbone.init_cfg=None."
         ) from error
-    return _with_mmdet_names(safetensors.torch.load_file(path))
+    return _load_safetensors(path)
 
 
-def _with_mmdet_names(weights: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+@CheckpointLoader.register_scheme(prefixes=r"(?!\w+://).*\.safetensors$")  # MMEngine matches a prefix as a pattern
+def _load_safetensors(path: str, map_location: object = None) -> dict[str, torch.Tensor]:
     """timm's weights without their classifier. Its ResNets have MMDetection's names, its MobileNetV2 has not."""
+    weights = safetensors.torch.load_file(os.path.expanduser(path))
     weights = {name: value for name, value in weights.items() if not name.startswith(("fc.", "classifier."))}
     if "conv_stem.weight" not in weights:
         return weights

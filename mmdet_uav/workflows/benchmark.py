@@ -117,7 +117,7 @@ def our_path(target: str, frame: np.ndarray) -> Timed:
 def stock_path(target: str, frame: np.ndarray) -> Timed:
     detector: Any
     detector, settings = _as_trained(target)
-    size = dict(scale=tuple(settings.scale)) if settings.scale else dict(scale_factor=1.0)
+    size = dict(scale=tuple(settings.scale)) if settings.scale else dict(scale_factor=settings.zoom)
     resize = dict(type="Resize", keep_ratio=settings.keep_ratio, **size)
     pipeline = [dict(type="LoadImageFromFile"), resize, dict(type="PackDetInputs")]
     detector.cfg = Config(dict(test_dataloader=dict(dataset=dict(pipeline=pipeline))))

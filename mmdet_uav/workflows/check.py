@@ -7,7 +7,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-from mmcv.image import rescale_size
 from mmengine import Config
 from tabulate import tabulate
 
@@ -19,7 +18,7 @@ from mmdet_uav.detections import Detections
 from mmdet_uav.drawing import draw
 from mmdet_uav.engine.configs import dicts_in, scoring_pipeline
 from mmdet_uav.images import read_image, write_image
-from mmdet_uav.models.frames import resizing_in
+from mmdet_uav.models.frames import FrameSettings, resizing_in
 
 SHEET_GRID = (4, 3)
 SHEET_CELL = (640, 400)
@@ -95,12 +94,11 @@ def _too_small(images: Sequence[LabelledImage], sizes: dict[str, tuple[int, int]
     strides = [stride for part in heads for stride in part.get("strides", [])]
     if not strides:
         return []
-    stride, (scale, keep_ratio) = min(strides), resizing_in(scoring_pipeline(cfg))
+    stride, settings = min(strides), FrameSettings(["any"], **resizing_in(scoring_pipeline(cfg)))
     is_missed = [np.zeros(0, bool)]
     for image in images:
         size = sizes[image.path]
-        resized = size if scale is None else rescale_size(size, tuple(scale)) if keep_ratio else scale
-        cells = image.object_boxes * np.tile(np.divide(resized, size), 2) / stride - 0.5
+        cells = image.object_boxes * np.tile(np.divide(settings.resized_size(size), size), 2) / stride - 0.5
         is_missed.append((np.floor(cells[:, :2]) + 1 >= cells[:, 2:]).any(axis=1))
     missed = np.concatenate(is_missed)
     if not missed.any():

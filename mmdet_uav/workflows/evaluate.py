@@ -8,7 +8,7 @@ import numpy as np
 from tqdm import tqdm
 
 from mmdet_uav.datasets.records import LabelledData, LabelledImage, class_mapping
-from mmdet_uav.datasets.splits import scoring_split
+from mmdet_uav.datasets.splits import scoring_split, seen_in
 from mmdet_uav.detections import Detections
 from mmdet_uav.engine.fit_data import checked_data
 from mmdet_uav.engine.testing import classes_to_score
@@ -38,6 +38,7 @@ def evaluate(
         detector = Detector(path, score_threshold=0)
         split = scoring_split(data, split_name, detector.description.trained_on)
         scored, notes = classes_to_score(data, detector.class_names, classes)
+        notes += seen_in(split, detector.description.trained_on)
         detections = _detect(detector, split.images, notes)
     else:
         split = scoring_split(data, split_name)

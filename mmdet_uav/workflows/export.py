@@ -11,6 +11,7 @@ import torch
 
 from mmdet_uav.datasets.folder import Folder
 from mmdet_uav.datasets.read import NoLabels, read_data, reading_once, split_source
+from mmdet_uav.datasets.records import class_mapping
 from mmdet_uav.datasets.synthetic import draw_scene
 from mmdet_uav.datasets.transforms import FILL
 from mmdet_uav.deploy.agreement import FLOAT_TOLERANCE, INT8_TOLERANCE, disagreement
@@ -67,7 +68,7 @@ def export(
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with reading_once(), tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as folder:
-        frames, has_labels = _sample_frames(data, CALIBRATION_IMAGES if int8 else 2)
+        frames, classes = _sample_frames(data, CALIBRATION_IMAGES if int8 else 2)
         samples = [_window(settings.resized(frame), exact_size or CALIBRATION_SIZE) for frame in frames]
         draft = Path(folder, path.name)
         stored = Description(settings, trained_on=description.trained_on)
@@ -78,7 +79,7 @@ def export(
         if error > (INT8_TOLERANCE if int8 else FLOAT_TOLERANCE):
             raise UserError(f"The export differs from PyTorch by {error:.1%}, so nothing was written.")
         result = Export(path, error)
-        if data and has_labels:
+        if data and (class_mapping(settings.class_names, classes) >= 0).any():
             before, after = (evaluate(each, data).figures["AP"] or 0.0 for each in (model, draft))
             if after < before - MAX_AP_LOSS:
                 raise UserError(f"The export scores {after:.1f} AP against {before:.1f}, so nothing was written.")
@@ -103,14 +104,15 @@ def _export_settings(settings: FrameSettings, export_format: str, size: tuple[in
     return replace(settings, tile=settings.fixed_size or size or LITERT_SIZE) if export_format == "litert" else settings
 
 
-def _sample_frames(data: str | None, count: int) -> tuple[Sequence[np.ndarray], bool]:
-    """Frames from across the training split, and whether the data has labels. Without data, synthetic scenes."""
+def _sample_frames(data: str | None, count: int) -> tuple[Sequence[np.ndarray], list[str]]:
+    """Frames from across the training split, and the data's classes. Without data, synthetic scenes."""
     if data is None:
-        return [draw_scene(np.random.default_rng(seed), (640, 512))[0] for seed in range(count)], False
+        return [draw_scene(np.random.default_rng(seed), (640, 512))[0] for seed in range(count)], []
     try:
-        paths, has_labels = [image.path for image in next(iter(read_data(data).splits.values()))], True
+        labelled = read_data(data)
+        paths, classes = [image.path for image in next(iter(labelled.splits.values()))], labelled.classes
     except NoLabels:
-        paths, has_labels = Folder(split_source(data)[1]).images, False
+        paths, classes = Folder(split_source(data)[1]).images, []
     frames = []
     for path in paths[:: max(len(paths) // count, 1)][:count]:
         try:
@@ -119,7 +121,7 @@ def _sample_frames(data: str | None, count: int) -> tuple[Sequence[np.ndarray], 
             print(f"{error}. It is skipped.")
     if not frames:
         raise UserError(f"{data} has no readable image.")
-    return frames, has_labels
+    return frames, classes
 
 
 def _window(pixels: np.ndarray, size: Sequence[int]) -> np.ndarray:

@@ -94,12 +94,14 @@ def test_a_crops_box_lies_on_its_vehicle(crop, frame_size):
 @pytest.mark.parametrize(
     ("path", "group"),
     [
-        ("set/images/0000001_02999_d_0000005.jpg", "0000001"),
-        ("set/train/images/10_mp4-12_jpg.rf.daf65f51.jpg", "10_mp4"),
-        ("set/JPEGImages/DJI_0001_00060.jpg", "DJI_0001"),
-        ("set/bridge/frame_0001.jpg", "bridge"),
-        ("set/images/DJI_0042.JPG", ""),
-        ("set/train/000012.png", ""),
+        ("images/0000001_02999_d_0000005.jpg", "0000001"),
+        ("train/images/10_mp4-12_jpg.rf.daf65f51.jpg", "10_mp4"),
+        ("JPEGImages/DJI_0001_00060.jpg", "DJI_0001"),
+        ("bridge/frame_0001.jpg", "bridge"),
+        ("images/DJI_0042.JPG", ""),
+        ("train/000012.png", ""),
+        ("images/3f2a9c1b-road_0001.jpg", "road"),
+        ("task1/obj_train_data/frame_000000.PNG", "task1"),
     ],
 )
 def test_videos_and_flights_are_told_from_names(path, group):
@@ -120,3 +122,8 @@ def test_of_a_single_video_the_end_is_held_out():
     images = [record([], [], group="one") for _ in range(20)]
     assert hold_out(images) == (images[:17], images[17:])
     assert hold_out(images[:1]) == (images[:1], [])
+
+
+def test_names_that_hold_the_time_are_held_out_from_the_end_in_number_order():
+    images = [record([], [], group=f"DJI_{at}", path=f"DJI_{at}_1.jpg") for at in sorted(map(str, range(1, 21)))]
+    assert sorted(image.group for image in hold_out(images)[1]) == ["DJI_18", "DJI_19", "DJI_20"]

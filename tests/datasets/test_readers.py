@@ -120,6 +120,8 @@ def test_labels_beside_the_images_or_in_any_folder_with_any_spelling(tmp_path, l
         ("visdrone", "100,50", "100,,50", r"a\.txt, line 2: a field is empty"),
         ("visdrone", "60,40", "-60,40", "line 2: the width or height is negative"),
         ("visdrone", "10,20,40", "x10,20,40", "line 1: 'x10' is not a number"),
+        ("visdrone", "100,50", "1.100,50", "line 2: a point may mark thousands or decimals"),
+        ("coco", '"bus"', "null", "category 4 has no name"),
         ("yolo", "0.65", "nan", "line 2: 'nan' is not a number"),
         ("yolo", "1 0.65", "2 0.65", "line 2: the class has no name"),
         ("yolo", "0.65 0.7", "130 70", "line 2: the box is not in shares"),
@@ -215,6 +217,44 @@ def test_xduav_takes_digits_and_words_and_follows_its_lists(tmp_path, names):
         "test": "DJI_0001",
     }
     assert objects(root, "test") == EXPECTED
+
+
+def names_by_split(source):
+    data = read_data(source)
+    return {split: [data.relative(image.path) for image in images] for split, images in data.splits.items()}
+
+
+def test_the_yaml_file_that_is_named_gives_the_splits_and_key_points_are_passed_over(tmp_path):
+    for name, other in ("ab", "ba"):
+        (
+            write(tmp_path / f"set/{name}/1.jpg"),
+            write(tmp_path / f"set/{name}/1.txt", YOLO_ROWS.replace("\n", " 0.9 0.9\n")),
+        )
+        write(tmp_path / f"set/{name}.yaml", dict(train=name, val=other, names=["car", "bus"], kpt_shape=[1, 2]))
+    assert names_by_split("set/b.yaml") == {"train": ["b/1.jpg"], "val": ["a/1.jpg"]}
+    assert objects("set/b.yaml") == EXPECTED
+    with pytest.raises(UserError, match="give different splits"):
+        read_data("set")
+
+
+def test_cvat_tasks_side_by_side(tmp_path):
+    for task in (tmp_path / "set/one", tmp_path / "set/two"):
+        write(task / "obj_train_data/frame_0.PNG"), write(task / "obj_train_data/frame_0.txt", YOLO_ROWS)
+        write(task / "train.txt", "data/obj_train_data/frame_0.PNG"), write(task / "obj.names", "car\nbus")
+    assert [image.group for image in read_data("set").splits["train"]] == ["one", "two"]
+
+
+def test_a_folder_that_is_mostly_unlabelled_teaches_no_background(tmp_path):
+    make("yolo", tmp_path / "set"), write(tmp_path / "set/images/b.jpg"), write(tmp_path / "set/images/c.jpg")
+    assert names_by_split("set") == {"train": ["images/a.jpg"]}
+
+
+def test_an_image_that_is_scored_is_not_trained_on(tmp_path):
+    both = coco_content()
+    both["images"].append({"id": 1, "file_name": "b.jpg"})
+    write(tmp_path / "set/trainval.json", both), write(tmp_path / "set/val.json", coco_content())
+    write(tmp_path / "set/a.jpg"), write(tmp_path / "set/b.jpg")
+    assert names_by_split("set") == {"train": ["b.jpg"], "val": ["a.jpg"]}
 
 
 def test_a_partial_uavdt_tree_says_so(tmp_path):

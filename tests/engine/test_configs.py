@@ -9,6 +9,7 @@ from mmengine.dataset import pseudo_collate
 from mmdet_uav.engine.configs import dicts_in, fixed_input_size, load_config, scoring_pipeline
 from mmdet_uav.engine.fit_budget import fit_to_budget
 from mmdet_uav.engine.fit_data import fit_to_data
+from mmdet_uav.engine.model_file import inference_config, refuse_code
 from mmdet_uav.images import read_image
 from mmdet_uav.models.frames import FrameSettings, find_boxes
 from mmdet_uav.models.graph import Graph, TorchRuntime
@@ -34,6 +35,7 @@ def test_every_config_takes_a_step_and_predicts(path, scenes, frame_path):
     cfg = load_config(path)
     shrink(cfg)
     fit_to_data(cfg, str(scenes), ["truck", "car"])
+    refuse_code(inference_config(cfg.model), path)  # or its model file would not open
     torch.manual_seed(0)
     detector = MODELS.build(without_start_weights(cfg.model))
     for norm in detector.modules():  # or a deep ResNet with random weights and fixed statistics overflows
@@ -129,6 +131,7 @@ def test_data_and_iters_fit_a_stock_config(scenes):
         3,
     )
     assert (cfg.param_scheduler[0].end, cfg.param_scheduler[1].milestones) == (50, [400, 550])
+    assert (cfg.model.test_cfg.rcnn.max_per_img, cfg.model.test_cfg.rpn.max_per_img) == (500, 1000)
     assert [len(DATASETS.build(cfg[f"{stage}_dataloader"].dataset)) for stage in ("train", "val")] == [12, 4]
 
 

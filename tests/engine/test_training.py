@@ -104,7 +104,7 @@ def test_a_signal_saves_and_resuming_ends_with_the_same_weights(scenes, left_alo
 @contextmanager
 def training_process(*command):
     process = subprocess.Popen(
-        list(map(str, command)), env=environment(), stdout=subprocess.DEVNULL, start_new_session=True
+        list(map(str, command)), env=environment(), stdout=subprocess.PIPE, start_new_session=True
     )
     try:
         yield process
@@ -139,11 +139,12 @@ def test_a_kill_during_a_write_leaves_the_last_checkpoint(scenes, tiny_config_fi
 
 def test_ctrl_c_under_mim_saves_although_mim_kills_its_script(scenes, tiny_config_file, tmp_path):
     command = "mim", "train", "mmdet_uav", tiny_config_file, "--data", scenes, "--iters", 5000, "--work-dir", "run"
+    command += "--cfg-options", "train_dataloader.num_workers=1"
     with training_process(*command) as process:
         wait_for((tmp_path / "run/config.py").exists)
         time.sleep(1)
         os.killpg(process.pid, signal.SIGINT)
-        wait_for(lambda: checkpoints_in("run"))
+        process.communicate(timeout=60)  # ends when the trainer and its workers have
     [(step, path)] = checkpoints_in("run").items()
     assert read_checkpoint(path)["meta"]["iter"] == step < 1000
 
@@ -234,6 +235,16 @@ def test_a_made_split_is_recorded_and_later_scoring_keeps_to_it(scenes, tmp_path
     }
     result = evaluate(model, str(shutil.move("data", "moved")))
     assert (result.split, result.images) == ("held-out", 4)
+    assert "trained on 8 of the images" in evaluate(model, "moved", split_name="train").notes[0]
+
+
+def test_separate_folders_for_training_and_scoring_are_used_whole(scenes, capsys):
+    shutil.copytree(scenes, "first", ignore=shutil.ignore_patterns("M0203"))
+    shutil.copytree(scenes, "second", ignore=shutil.ignore_patterns("M0101", "M0201", "M0202"))
+    roots = {"train": "first", "val": "second", "test": "second"}
+    train(tiny_config(), iters=1, options={f"{key}_dataloader.dataset.data_root": root for key, root in roots.items()})
+    log = capsys.readouterr().out
+    assert "training on 12 images" in log and "4 others to score" in log and "set aside" not in log
 
 
 def test_a_frame_with_2000_boxes_trains(tmp_path):

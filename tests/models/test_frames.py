@@ -26,6 +26,8 @@ def test_our_path_gives_the_boxes_of_mmdetections_own(name):
     resize = scoring_pipeline(cfg)[1]
     if resize.get("scale") == (1333, 800):
         resize.scale = (110, 90)
+    elif "scale_factor" in resize:
+        resize.scale_factor = 1.2
     if head := getattr(detector, "bbox_head", None):
         head.test_cfg.nms_pre = 10_000
     else:

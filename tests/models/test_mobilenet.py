@@ -1,3 +1,5 @@
+import shutil
+
 import huggingface_hub
 import pytest
 import safetensors.torch
@@ -8,6 +10,7 @@ from mmdet.registry import MODELS
 
 from mmdet_uav import UserError
 from mmdet_uav.engine.configs import load_config
+from mmdet_uav.models.start_weights import require_fitting_start
 from mmdet_uav.upstream.checkpoints import read_checkpoint
 
 HUB = "hf://timm/mobilenetv2_100.ra_in1k"
@@ -91,3 +94,14 @@ def test_it_works_under_fcos_at_stride_16():
     assert [level.shape[2] for level in detector.extract_feat(images)] == [8, 4, 4]
     detector.parse_losses(detector(images, [sample([[8, 8, 40, 40]], [0], 64)] * 2, mode="loss"))[0].backward()
     assert all(parameter.grad is not None for parameter in detector.parameters())
+
+
+def test_a_downloaded_file_starts_the_stock_backbone_too(imagenet):
+    path = shutil.copy(huggingface_hub.hf_hub_download(HUB[5:], "model.safetensors"), "model.safetensors")
+    start = dict(type="Pretrained", checkpoint=path)
+    stock = MODELS.build(dict(type="MobileNetV2", init_cfg=start))
+    require_fitting_start(stock)
+    stock.init_weights()
+    torch.testing.assert_close(stock.conv2.conv.weight, imagenet["conv2.conv.weight"])
+    with pytest.raises(UserError, match="does not hold ResNet weights"):
+        require_fitting_start(MODELS.build(dict(type="ResNet", depth=18, init_cfg=start)))

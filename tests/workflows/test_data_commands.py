@@ -114,6 +114,10 @@ def test_a_model_is_scored_on_its_own_classes_and_so_are_its_toolkit_files(train
     assert (figures["AP"], figures["classes"], figures["split"]) == (pytest.approx(100), ["car", "truck", "bus"], "val")
     assert "It does not know: pedestrian" in figures["notes"][0]
 
+    shown = "--data", "val", "--classes", "bus", "--show-dir", "shown", "--work-dir", "test"
+    assert cli(capsys, "test", trained.with_name("config.py"), trained, *shown)[0] == 0
+    assert read_image(next(Path("test").glob("*/shown/a.jpg"))).shape == (192, 640, 3)
+
     write_toolkit_results(Path("results"), "visdrone", read_data("val").splits["val"], [found])
     assert Path("results/a.txt").read_text().splitlines()[0].endswith(f",{(4, 6, 9)[found.labels[0]]},-1,-1")
     assert report(capsys, "eval", "results", "val", "--classes", "car,truck,bus")[1]["AP"] == pytest.approx(100)

@@ -39,10 +39,12 @@ def read(folder: Folder, files: list[str]) -> LabelledData:
         split = split_named_in(folder.inside(os.path.splitext(path)[0]))
         with data.noting_damage():
             try:
-                images = _read_file(folder, data, path, content, split)
+                label_of = _labels_by_id(data, path, content)
+                images = _read_file(folder, data, path, content, label_of, split)
             except (KeyError, TypeError, AttributeError, ValueError) as error:
                 cause = f"an entry has no {error}" if isinstance(error, KeyError) else "an entry has the wrong type"
                 raise UserError(f"{path} is not COCO as it should be: {cause}.") from error
+            names_by_id = {key: data.classes[label] for key, label in label_of.items()}
             for image in images:
                 its_split = split or folder.split_of(image.path, path) or folder.default_split
                 if (its_split, image.path) in labelled_in:
@@ -51,6 +53,7 @@ def read(folder: Folder, files: list[str]) -> LabelledData:
                         "Keep one, or name the JSON file that you want as DATA."
                     )
                 labelled_in[its_split, image.path] = path
+                data.category_ids[its_split] = names_by_id
                 data.add(its_split, image)
     return data
 
@@ -59,7 +62,8 @@ def _labels_by_id(data: LabelledData, path: str, content: dict[str, Any]) -> dic
     used = {str(annotation.get("category_id")) for annotation in content["annotations"]}
     labels: dict[str, int] = {}
     for category in content["categories"]:
-        name = str(category["name"]).strip()
+        if not (name := str("" if category["name"] is None else category["name"]).strip()):
+            raise UserError(f"{path}: category {category['id']} has no name.")
         is_parent = any(other.get("supercategory") == name for other in content["categories"] if other is not category)
         if is_parent and str(category["id"]) not in used:  # Roboflow adds one
             continue
@@ -72,10 +76,8 @@ def _labels_by_id(data: LabelledData, path: str, content: dict[str, Any]) -> dic
 
 
 def _read_file(
-    folder: Folder, data: LabelledData, path: str, content: dict[str, Any], split: str | None
+    folder: Folder, data: LabelledData, path: str, content: dict[str, Any], label_of: dict[str, int], split: str | None
 ) -> list[LabelledImage]:
-    label_of = _labels_by_id(data, path, content)
-    data.category_ids[split or folder.default_split] = {key: data.classes[label] for key, label in label_of.items()}
     entries = {str(entry["id"]): entry for entry in content["images"]}
     if len(entries) < len(content["images"]):
         raise UserError(f"{path}: two images have the same id.")
@@ -111,7 +113,7 @@ def _read_file(
                 table[:, 4].astype(np.int64),
                 table[:, 5] > 0,
                 path,
-                group_of(image),
+                group_of(folder.inside(image)),
                 size=size if all(size) else None,
                 areas=table[:, 6],
                 id=entry["id"],

@@ -29,9 +29,7 @@ def text_labels(folder: Folder, widths: Callable[[int], bool]) -> list[str]:
     """The text files of each folder that labels images, if most of its first rows have a fitting number of fields."""
     by_folder: dict[str, list[str]] = {}
     for path in folder.files(".txt"):
-        is_note = (
-            stem_key(path).startswith(("readme", "licen", "classes", "labels")) or path in folder.split_lists.values()
-        )
+        is_note = stem_key(path).startswith(("readme", "licen", "classes", "labels")) or path in folder.split_lists
         if folder.has_image_named(path) or not is_note:
             by_folder.setdefault(os.path.dirname(path), []).append(path)
     found, empty = [], []

@@ -78,7 +78,7 @@ def _read_sequence(
 def _table(path: str, data: LabelledData, *, is_regions: bool) -> np.ndarray:
     """The file's rows, with our label in the last column."""
     rows = Rows.read(path, data.problems)
-    table = rows.table(9)
+    table = rows.pixel_table(9)
     rows.require((table[:, 0] >= 1) & (table[:, 0] % 1 == 0), "the frame is not a whole number from 1")
     rows.require((table[:, 4:6] >= 0).all(axis=1), "the width or height is negative")
     if not is_regions:

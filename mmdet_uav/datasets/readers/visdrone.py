@@ -22,12 +22,14 @@ def read(folder: Folder, files: list[str]) -> LabelledData:
 
     def read_one(image: str, label_file: str) -> LabelledImage:
         rows = Rows.read(label_file, data.problems)
-        table = rows.table(8)
+        table = rows.pixel_table(8)
         rows.require(np.isin(table[:, 5], range(OTHERS + 1)), f"the category is not one of 0 to {OTHERS}")
         rows.require((table[:, 2:4] >= 0).all(axis=1), "the width or height is negative")
         table = table[table[:, 5] != OTHERS]
         is_ignored = (table[:, 5] == 0) | (table[:, 4] == 0)
         labels = table[:, 5].astype(np.int64) - 1
-        return LabelledImage(image, from_xywh(table[:, :4]), labels, is_ignored, label_file, group_of(image))
+        return LabelledImage(
+            image, from_xywh(table[:, :4]), labels, is_ignored, label_file, group_of(folder.inside(image))
+        )
 
     return read_pairs(folder, folder.pairs(files, data), data, read_one)

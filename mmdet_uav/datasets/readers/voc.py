@@ -51,7 +51,7 @@ def read(folder: Folder, files: list[str]) -> LabelledData:
             np.array(labels, dtype=np.int64),
             np.array(is_difficult, dtype=bool),
             label_file,
-            group_of(image),
+            group_of(folder.inside(image)),
             size=(width, height) if width and height else None,
         )
 

@@ -30,12 +30,17 @@ def read(folder: Folder, files: list[str]) -> LabelledData:
     pairs = folder.pairs(files, data)
     labelled_folders = {os.path.dirname(image) for image in pairs}
     background = [image for image in folder.images if image not in pairs and os.path.dirname(image) in labelled_folders]
+    if len(background) > len(pairs):  # the labelling is unfinished, so they may well hold vehicles
+        background = []
+    columns = 5 if "kpt_shape" in description else None  # key points follow the box
     data.report("no labels", "Images without a label file count as background", [*map(data.relative, background)])
     pairs = dict(sorted({**pairs, **dict.fromkeys(background, "")}.items()))
 
     def read_one(image: str, label_file: str) -> LabelledImage:
         rows = Rows.read(label_file, data.problems) if label_file else Rows(image, [])
-        table = np.array([_corners(rows, *row) for row in enumerate(rows.ragged())]).reshape(-1, 5)
+        table = np.array([_corners(rows, row, values[:columns]) for row, values in enumerate(rows.ragged())]).reshape(
+            -1, 5
+        )
         rows.require(np.isin(table[:, 0], [*label_of]), f"the class has no name (there are {len(label_of)}, from 0)")
         rows.require((table[:, 3:] >= table[:, 1:3]).all(axis=1), "the width or height is negative")
         rows.require((abs(table[:, 1:] - 0.5) <= 1.5).all(axis=1), "the box is not in shares of the image, 0 to 1")
@@ -46,7 +51,9 @@ def read(folder: Folder, files: list[str]) -> LabelledData:
             size = (1, 1)  # its objects still count as missed
         labels = np.array([label_of[int(number)] for number in table[:, 0]], dtype=np.int64)
         is_ignored = np.zeros(len(table), bool)
-        return LabelledImage(image, table[:, 1:] * (size * 2), labels, is_ignored, label_file or image, group_of(image))
+        return LabelledImage(
+            image, table[:, 1:] * (size * 2), labels, is_ignored, label_file or image, group_of(folder.inside(image))
+        )
 
     return read_pairs(folder, pairs, data, read_one)
 
@@ -69,20 +76,25 @@ def _description(folder: Folder) -> tuple[dict[str, Any], dict[int, str]]:
     """The content of the set's YAML file, if any, and the name of each class id."""
     # A split's own folder leaves these files one level up.
     beside = [str(path) for path in sorted(folder.root.parent.glob("*")) if folder.root.name.lower() in SPLIT_WORDS]
-    for paths in (folder.files(".yaml", ".yml", ".names", ".txt"), beside):
+    for paths in (folder.files(".yaml", ".yml", ".names", ".labels", ".txt"), beside):
         found = {}
         for path in paths:
             if path.lower().endswith((".yaml", ".yml")) and "names" in (content := _yaml(path)):
                 found[path] = content, _names(path, content["names"])
         for path in paths if not found else []:
             is_list = path.lower().endswith(".txt") and stem_key(path) in ("classes", "labels")
-            if is_list or path.lower().endswith(".names"):
+            if is_list or path.lower().endswith((".names", ".labels")):
                 found[path] = {}, _names(path, [line for line in read_text(path).splitlines() if line.strip()])
         if found:
             (first, (content, names)), *others = found.items()
-            for other, (_, other_names) in others:
+            for other, (other_content, other_names) in others:
                 if other_names != names:
-                    raise UserError(f"{first} and {other} name the classes differently. Remove one.")
+                    raise UserError(
+                        f"{first} and {other} name the classes differently. If one is stale, remove it; "
+                        "if each is right for its own labels, renumber those so that one list holds for all."
+                    )
+                if any(other_content.get(word) != content.get(word) for word in SPLIT_WORDS):
+                    raise UserError(f"{first} and {other} give different splits. Name the one that you want as DATA.")
             return (content if paths is not beside else {}), names
     raise UserError(f"{folder.root} has YOLO labels but no class names. Add a classes.txt with one name on each line.")
 

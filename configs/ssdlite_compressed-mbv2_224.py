@@ -21,7 +21,7 @@ model = dict(
             input_size=224,
             strides=[16, 32, 32],
             # Width and height of each map's anchors. --data fits as many to its boxes.
-            sizes=[[[8, 10], [12, 16], [18, 16], [18, 26]], [[30, 30], [28, 44]], [[48, 48], [64, 80]]],
+            sizes=[[[6, 8], [9, 13], [13, 17], [17, 23]], [[25, 33]], [[42, 54]]],
         ),
     ),
     train_cfg=dict(

@@ -1,15 +1,16 @@
-# The TensorFlow detection API's SSDLite recipe, to which the second paper defers. Name the data with --data.
+# The TensorFlow detection API's SSDLite recipe, to which the second paper defers, set for shorter runs
+# as docs/papers.md says. Name the data with --data.
 _base_ = "./runtime.py"
 
 train_dataloader = dict(
-    batch_size=24,
+    batch_size=16,
     dataset=dict(
         type="VehicleDataset",
         data_root="data/vehicles",
         pipeline=[
             dict(type="LoadFrame", cache_mb=2048),
             dict(type="LoadAnnotations"),
-            dict(type="SSDCrop", size=224),
+            dict(type="SSDCrop", size=224, min_area=0.6),
             dict(type="RandomFlip", prob=0.5),
             dict(type="PackDetInputs"),
         ],
@@ -33,10 +34,10 @@ val_dataloader = dict(
 test_dataloader = val_dataloader
 
 train_cfg = dict(type="StepLoop", max_iters=200_000, val_interval=10_000)
-optim_wrapper = dict(optimizer=dict(type="RMSprop", lr=0.004, alpha=0.9, momentum=0.9, eps=1.0, weight_decay=4e-5))
+optim_wrapper = dict(optimizer=dict(type="RMSprop", lr=0.004, alpha=0.9, momentum=0.9, eps=0.03, weight_decay=4e-5))
 # The API's rate stays constant. With a warm-up and a decay, a run of any length ends settled.
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.1, by_epoch=False, end=4000),
     dict(type="CosineAnnealingLR", eta_min=0, by_epoch=False, end=200_000),
 ]
-auto_scale_lr = dict(enable=False, base_batch_size=24)
+auto_scale_lr = dict(enable=False, base_batch_size=16)

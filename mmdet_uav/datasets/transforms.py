@@ -132,7 +132,7 @@ class CropAroundVehicle(BaseTransform):
 class SSDCrop(BaseTransform):
     """The TensorFlow detection API's SSD crop, resized to a square of `size` pixels.
 
-    The window has 10% to 100% of the area and covers a drawn share of at least one box; one image in seven stays whole.
+    The window has at least `min_area` of the area and covers a drawn share of one box; one image in seven stays whole.
     MMDetection's `MinIoURandomCrop` asks for an IoU with every box, which small vehicles never reach.
     """
 

@@ -18,7 +18,6 @@ class FittedAnchorGenerator(AnchorGenerator):
     """Anchors of the given `sizes`, spread evenly over a square input.
 
     `strides` are the backbone's. Where they do not divide `input_size` the grid is closer: 28 for 7×7 at 196.
-    An anchor smaller than 1.5 cells stands at four places in each cell, or most small boxes would match none.
     """
 
     def __init__(self, *, input_size: int, strides: Sequence[int], sizes: Sizes) -> None:
@@ -29,17 +28,8 @@ class FittedAnchorGenerator(AnchorGenerator):
         super().__init__(strides=[input_size / cells for cells in self.cells], ratios=[1.0], scales=[1.0])
 
     def gen_base_anchors(self) -> list[torch.Tensor]:
-        levels = []
-        for (stride, _), sizes in zip(self.strides, self.sizes, strict=True):
-            anchors = []
-            for width, height in sizes:
-                is_small = math.sqrt(width * height) < 1.5 * stride
-                places = (stride / 4, stride * 3 / 4) if is_small else (stride / 2,)
-                anchors += [
-                    [x - width / 2, y - height / 2, x + width / 2, y + height / 2] for y in places for x in places
-                ]
-            levels.append(torch.tensor(anchors))
-        return levels
+        halves = [torch.tensor(sizes, dtype=torch.float32) / 2 for sizes in self.sizes]
+        return [torch.cat([-half, half], dim=1) + x / 2 for half, (x, _) in zip(halves, self.strides, strict=True)]
 
     def grid_priors(self, featmap_sizes: Sequence[Sequence[int]], *args: Any, **kwargs: Any) -> list[torch.Tensor]:
         if [tuple(size) for size in featmap_sizes] != [(cells, cells) for cells in self.cells]:
@@ -51,12 +41,17 @@ class FittedAnchorGenerator(AnchorGenerator):
 
 
 def fit_sizes(box_sides: np.ndarray, counts: Sequence[int]) -> list[list[list[float]]]:
-    """k-means over the logarithms of (width, height), dealt to the maps from small to large."""
-    wanted = sum(counts)
+    """k-means over the logarithms of (width, height), dealt to the maps from small to large.
+
+    Only the first three maps share the clusters. A box dealt to a coarser one would lie far from every anchor, so those
+    get ever larger sizes.
+    """
+    wanted = sum(counts[:3])
     sample = np.log(box_sides[:: max(len(box_sides) // 10_000, 1)].clip(min=1))
     # The spread gives k-means enough distinct points in a data set of a few equal boxes.
     spread = np.random.default_rng(0).normal(0, 0.05, (max(len(sample), 10 * wanted), 2))
     centres, _ = kmeans(np.resize(sample, spread.shape) + spread, wanted, iter=3, seed=0)
     sizes = np.exp(np.resize(centres, (wanted, 2)))
-    sizes = sizes[sizes.prod(axis=1).argsort()].round(1)
+    sizes = sizes[sizes.prod(axis=1).argsort()]
+    sizes = np.concatenate([sizes, sizes[-1] * 1.5 ** np.arange(1, sum(counts[3:]) + 1)[:, None]]).round(1)
     return [level.tolist() for level in np.split(sizes, np.cumsum(counts)[:-1])]

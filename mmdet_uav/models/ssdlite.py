@@ -19,7 +19,7 @@ _DEFAULTS: dict[str, Any] = dict(
         type="FittedAnchorGenerator",
         input_size=224,
         strides=[16, 32, 32],
-        sizes=[[[8, 10], [12, 16], [18, 16], [18, 26]], [[30, 30], [28, 44]], [[48, 48], [64, 80]]],
+        sizes=[[[6, 8], [9, 13], [13, 17], [17, 23]], [[25, 33]], [[42, 54]]],
     ),
     bbox_coder=dict(type="DeltaXYWHBBoxCoder", target_stds=[0.1, 0.1, 0.2, 0.2]),
     init_cfg=dict(type="Normal", layer="Conv2d", std=0.03),

@@ -139,4 +139,4 @@ def test_data_fits_the_anchors(scenes):
     cfg = load_config("ssdlite_compressed-mbv2_224")
     fit_to_data(cfg, str(scenes), ["bus"])  # about 62×18 or 18×62 in frames of 320×192
     areas = [width * height for level in cfg.model.bbox_head.anchor_generator.sizes for width, height in level]
-    assert areas == pytest.approx([62 * 18 * 224 / 320 * 224 / 192] * 8, rel=0.35)
+    assert areas == pytest.approx([62 * 18 * 224 / 320 * 224 / 192] * 6, rel=0.35)

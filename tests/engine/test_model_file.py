@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import Payload, cli, weights_of, write
+from helpers import ROOT, Payload, cli, weights_of, write
 from mmdet.apis import inference_detector, init_detector
 
 from mmdet_uav import Detector, UserError
@@ -76,3 +76,10 @@ def test_stock_weights_work_with_their_config_and_their_stored_one_never_runs(tr
     torch.save(weights_of(trained), "bare.pth")
     assert "does not name its classes" in cli(capsys, "test", config, "bare.pth")[2]
     assert "does not fit the model" in cli(capsys, "test", config, "bare.pth", "--classes", "car,bus")[2]
+
+
+def test_a_file_of_format_1_opens_and_gives_the_same_boxes():
+    detector = Detector(ROOT / "tests/engine/format_1.pt", device="cpu", precision="fp32")  # tiny, with random weights
+    found = detector(np.arange(32 * 48 * 3).reshape(32, 48, 3).astype(np.uint8))
+    assert found.class_names[found.labels[0]] == "car"
+    assert [found.scores[0], *found.boxes[0]] == pytest.approx([0.9216, 1.9075, 13.2498, 15.8017, 25.3315], abs=1e-3)

@@ -53,6 +53,10 @@ class VehicleDataset(BaseDataset):
             serialize_data=False,
         )
 
+    @classmethod
+    def _load_metainfo(cls, metainfo: dict[str, Any]) -> dict[str, Any]:
+        return dict(metainfo)  # MMEngine would open a split's name as a file
+
     def load_data_list(self) -> list[LabelledImage]:
         data = read_data(self.data_root)
         data.refuse_errors()

@@ -17,7 +17,7 @@ from mmdet_uav.hardware import loader_workers
 from mmdet_uav.models.frames import FrameSettings, find_boxes
 from mmdet_uav.models.graph import Graph, TorchRuntime
 
-_WHOLE_FRAME = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations"), dict(type="PackDetInputs")]
+_WHOLE_FRAME = [dict(type="LoadImageFromFile"), dict(type="LoadAnnotations", box_type=None), dict(type="PackDetInputs")]
 
 
 class _FrameLoop:

@@ -14,7 +14,7 @@ from mmdet_uav.detections import Detections
 
 def class_colour(label: int) -> tuple[int, int, int]:
     """BGR. Steps of the golden angle keep neighbouring classes far apart in hue."""
-    red, green, blue = colorsys.hsv_to_rgb((0.33 + 0.382 * label) % 1, 0.8, 1.0)
+    red, green, blue = colorsys.hsv_to_rgb((0.33 + 0.382 * label) % 1, 0.6, 1.0)
     return round(blue * 255), round(green * 255), round(red * 255)
 
 

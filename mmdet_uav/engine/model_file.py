@@ -136,7 +136,7 @@ def refuse_code(model: dict[str, Any], source: str | Path) -> None:
 def build_detector(model: dict[str, Any], source: str | Path) -> nn.Module:
     try:
         with DefaultScope.overwrite_default_scope("mmdet"):
-            return revert_sync_batchnorm(MODELS.build(ConfigDict(plain(model))))
+            return revert_sync_batchnorm(MODELS.build(ConfigDict({"train_cfg": None, **plain(model)})))
     except Exception as error:  # MMDetection's constructors raise every kind
         raise UserError(f"The model of {source} cannot be built: {type(error).__name__}: {error}") from error
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, Payload, cli, weights_of, write
+from helpers import ROOT, Payload, build, cli, weights_of, write
 from mmdet.apis import inference_detector, init_detector
 
 from mmdet_uav import Detector, UserError
@@ -83,3 +83,9 @@ def test_a_file_of_format_1_opens_and_gives_the_same_boxes():
     found = detector(np.arange(32 * 48 * 3).reshape(32, 48, 3).astype(np.uint8))
     assert found.class_names[found.labels[0]] == "car"
     assert [found.scores[0], *found.boxes[0]] == pytest.approx([0.9216, 1.9075, 13.2498, 15.8017, 25.3315], abs=1e-3)
+
+
+def test_a_two_stage_model_file_opens(capsys):
+    torch.save(build("faster-rcnn_r50_fpn").state_dict(), "stock.pth")
+    assert cli(capsys, "pack", "faster-rcnn_r50_fpn", "stock.pth", "packed.pth", "--classes", "a,b,c")[0] == 0
+    assert Detector("packed.pth").description.model["type"] == "FasterRCNN"

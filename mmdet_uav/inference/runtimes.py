@@ -17,6 +17,8 @@ from mmdet_uav.upstream.extras import import_extra
 
 EXPORT_SUFFIXES = {"onnx": ".onnx", "openvino": ".xml", "litert": ".tflite"}
 LITERT_DESCRIPTION = f"{META_KEY}.json"  # in a zip archive at the file's end, where LiteRT's own metadata keeps files
+# Left to itself, OpenVINO would use bf16 where it can, which cannot hold a pixel coordinate.
+OPENVINO_SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
 
 
 def model_in(path: str | Path) -> Path | None:
@@ -68,9 +70,7 @@ def _open_onnx(path: Path) -> tuple[Runtime, str]:
 def _open_openvino(path: Path) -> tuple[Runtime, str]:
     core = import_extra("openvino").Core()
     model = core.read_model(path)
-    # Left to itself, OpenVINO would use bf16 where it can, which cannot hold a pixel coordinate.
-    settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
-    request = core.compile_model(model, "CPU", settings).create_infer_request()
+    request = core.compile_model(model, "CPU", OPENVINO_SETTINGS).create_infer_request()
 
     def run(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         outputs = request.infer([np.ascontiguousarray(pixels[None])], share_inputs=True)

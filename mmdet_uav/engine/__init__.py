@@ -2,7 +2,8 @@
 
 from mmdet_uav.engine.checkpoints import SafeCheckpointHook
 from mmdet_uav.engine.frame_loops import FrameTestLoop, FrameValLoop
+from mmdet_uav.engine.muon import ConvMuon
 from mmdet_uav.engine.progress import ProgressLogProcessor
 from mmdet_uav.engine.step_loop import StepLoop
 
-__all__ = ["FrameTestLoop", "FrameValLoop", "ProgressLogProcessor", "SafeCheckpointHook", "StepLoop"]
+__all__ = ["ConvMuon", "FrameTestLoop", "FrameValLoop", "ProgressLogProcessor", "SafeCheckpointHook", "StepLoop"]

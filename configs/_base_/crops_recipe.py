@@ -39,6 +39,8 @@ optim_wrapper = dict(
     paramwise_cfg=dict(
         norm_decay_mult=0,
         bias_decay_mult=0,
+        bypass_duplicate=True,  # for heads that share weights between levels
+        # A key here also keeps the decay on its norms.
         # DetNet's dilated stages start fresh, so they learn as fast as the neck.
         custom_keys={"backbone": dict(lr_mult=0.2), "backbone.layer4": dict(), "backbone.layer5": dict()},
     ),

@@ -47,6 +47,9 @@ def add_commands(commands: Commands) -> None:
         metavar="CONFIG",
         help=f"whose crops, optimiser and schedule all share (by default the first's), or '{OWN_RECIPE}'",
     )
+    parser.add_argument(
+        "--own", action="append", default=[], metavar="CONFIG", help="one more config, which keeps its own recipe"
+    )
     parser.add_argument("--out", "--work-dir", type=Path, default="work_dirs/compare", metavar="DIR")
     add_cfg_options(parser)
 
@@ -65,7 +68,7 @@ def benchmark(arguments: argparse.Namespace) -> None:
 
 def compare(arguments: argparse.Namespace) -> int:
     """Train several configs on the same data, crops, seed and budget, and write one table and plot."""
-    choices = {name: getattr(arguments, name) for name in ("classes", "iters", "seed", "recipe")}
+    choices = {name: getattr(arguments, name) for name in ("classes", "iters", "seed", "recipe", "own")}
     comparison = compare_configs(
         arguments.configs, arguments.data, arguments.out, options=arguments.cfg_options, **choices
     )

@@ -9,6 +9,7 @@ from itertools import combinations
 from pathlib import Path
 
 from mmdet_uav.boxes import areas, clipped, sides
+from mmdet_uav.datasets.read import read_data
 from mmdet_uav.datasets.records import LabelledData, LabelledImage
 from mmdet_uav.hardware import cores_per_process
 from mmdet_uav.images import UnreadableImage, image_header, read_image
@@ -16,6 +17,12 @@ from mmdet_uav.images import UnreadableImage, image_header, read_image
 
 def _all_images(data: LabelledData) -> list[LabelledImage]:
     return [image for images in data.splits.values() for image in images]
+
+
+def checked_data(source: str) -> LabelledData:
+    data = quickly_checked(read_data(source))
+    data.refuse_errors()
+    return data
 
 
 def quickly_checked(data: LabelledData) -> LabelledData:

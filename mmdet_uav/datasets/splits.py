@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from mmdet_uav.datasets.folder import as_captured
-from mmdet_uav.datasets.records import LabelledData, LabelledImage
-from mmdet_uav.errors import UserError
+from mmdet_uav.datasets.records import LabelledData, LabelledImage, class_mapping
+from mmdet_uav.errors import UserError, some
 
 HELD_OUT = "held-out"  # the name of the split that is made for a set with only one
 HELD_OUT_SHARE = 0.15
@@ -85,3 +85,21 @@ def hold_out(images: Sequence[LabelledImage]) -> tuple[list[LabelledImage], list
         held = pool[max(len(pool) - wanted, 0) :] if wanted else []
     chosen = set(held)
     return [image for image in images if image not in chosen], [image for image in images if image in chosen]
+
+
+def classes_to_score(
+    data: LabelledData, known: Sequence[str], wanted: Sequence[str] | None
+) -> tuple[list[str], list[str]]:
+    """The classes that both the data and a model have, and notes on the rest."""
+    chosen = data.choose_classes(wanted)
+    classes = [chosen[index] for index in class_mapping(known, chosen) if index >= 0]
+    if not classes:
+        raise UserError(
+            f"The model knows {some(known, 12)}, and {data.root} has {some(chosen, 12)}: no name is shared."
+        )
+    notes = []
+    if unknown := [name for name in chosen if name not in classes]:
+        notes.append(f"Scored on the model's own classes. It does not know: {some(unknown, 12)}.")
+    if absent := [name for name, index in zip(known, class_mapping(known, data.classes), strict=True) if index < 0]:
+        notes.append(f"Not scored, since the data has no such class: {some(absent, 12)}.")
+    return classes, notes

@@ -60,6 +60,7 @@ def _metadata(description: Description) -> dict[str, str]:
 
 def _quantized(model: Any, calibration: Sequence[np.ndarray]) -> Any:
     import_extra("onnxruntime")
+    logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF imports it, and it misses CUDA
     nncf = import_extra("nncf")
     nncf.set_log_level(logging.ERROR)
     return nncf.quantize(

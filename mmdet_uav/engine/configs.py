@@ -37,7 +37,16 @@ def load_config(name: str | Path) -> Config:
         raise UserError(f"{path} cannot be loaded as a config: {type(error).__name__}: {error}") from error
     if "model" not in cfg:
         raise UserError(f"{path} is not a detector's config: it has no `model`.")
+    _pad_in_the_model(cfg)
     return cfg
+
+
+def _pad_in_the_model(cfg: Config) -> None:
+    """A neck such as RTMDet's needs padded frames. A model file and an export have no pipeline to do it."""
+    preprocessor = cfg.model.get("data_preprocessor")
+    for step in scoring_pipeline(cfg):
+        if preprocessor and step["type"] in ("Pad", "mmdet.Pad"):
+            preprocessor.setdefault("pad_size_divisor", step.get("size_divisor") or 32)
 
 
 def merge_options(cfg: Config, options: Mapping[str, Any] | None) -> None:
@@ -71,3 +80,9 @@ def scoring_pipeline(cfg: Config) -> list[dict[str, Any]]:
 def fixed_input_size(model: dict[str, Any]) -> int | None:
     """SSD's anchors hold for one input size only."""
     return model.get("bbox_head", {}).get("anchor_generator", {}).get("input_size")
+
+
+def class_heads(model: dict[str, Any]) -> list[dict[str, Any]]:
+    """The parts that predict the data's classes, which an RPN does not."""
+    parts = dicts_in({name: part for name, part in model.items() if name != "rpn_head"})
+    return [part for part in parts if "num_classes" in part]

@@ -7,11 +7,11 @@ import numpy as np
 from mmengine import Config, ConfigDict
 
 from mmdet_uav.boxes import sides
-from mmdet_uav.datasets.checks import quickly_checked
-from mmdet_uav.datasets.read import absolute_source, read_data, split_source
+from mmdet_uav.datasets.checks import checked_data
+from mmdet_uav.datasets.read import absolute_source, split_source
 from mmdet_uav.datasets.records import LabelledData, LabelledImage, class_mapping
 from mmdet_uav.datasets.splits import scoring_split, training_and_scoring
-from mmdet_uav.engine.configs import dicts_in, innermost
+from mmdet_uav.engine.configs import class_heads, dicts_in, innermost
 from mmdet_uav.errors import UserError, some
 from mmdet_uav.evaluation.protocols import MAX_DETECTIONS
 from mmdet_uav.images import UnreadableImage, image_header
@@ -41,12 +41,6 @@ def configured_data(loader: dict[str, Any] | None) -> tuple[str | None, list[str
     return source, dataset.get("metainfo", {}).get("classes")
 
 
-def checked_data(source: str) -> LabelledData:
-    data = quickly_checked(read_data(source))
-    data.refuse_errors()
-    return data
-
-
 def point_at(loader: dict[str, Any], source: str, classes: Sequence[str], *, test_mode: bool) -> ConfigDict:
     """Makes a loader's dataset ours, on `source`, and returns it. Its pipeline and its wrappers stay."""
     dataset = innermost(loader["dataset"])
@@ -73,9 +67,8 @@ def score_with_our_loop(cfg: Config, stage: str) -> None:
 
 
 def fit_heads(model: dict[str, Any], count: int) -> None:
-    for part in dicts_in({name: part for name, part in model.items() if name != "rpn_head"}):
-        if "num_classes" in part:
-            part["num_classes"] = count
+    for head in class_heads(model):
+        head["num_classes"] = count
     test_cfg = model.get("test_cfg") or {}
     test_cfg = test_cfg.get("rcnn", test_cfg)
     if "nms" in test_cfg and test_cfg.get("max_per_img") in (100, 200, 300):  # stock values cut off a full car park

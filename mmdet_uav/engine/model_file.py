@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from mmdet.registry import MODELS, TASK_UTILS
 from mmengine import ConfigDict, DefaultScope
-from mmengine.model import revert_sync_batchnorm
 from torch import Tensor, nn
 
 from mmdet_uav.datasets.dataset import with_palette
-from mmdet_uav.engine.configs import dicts_in
+from mmdet_uav.engine.configs import class_heads, dicts_in
 from mmdet_uav.errors import UserError, some
 from mmdet_uav.files import written_whole
 from mmdet_uav.models.frames import FrameSettings
@@ -136,14 +135,13 @@ def refuse_code(model: dict[str, Any], source: str | Path) -> None:
 def build_detector(model: dict[str, Any], source: str | Path) -> nn.Module:
     try:
         with DefaultScope.overwrite_default_scope("mmdet"):
-            return revert_sync_batchnorm(MODELS.build(ConfigDict({"train_cfg": None, **plain(model)})))
+            return MODELS.build(ConfigDict({"train_cfg": None, **plain(model)}))
     except Exception as error:  # MMDetection's constructors raise every kind
         raise UserError(f"The model of {source} cannot be built: {type(error).__name__}: {error}") from error
 
 
 def require_class_count(model: dict[str, Any], class_names: Any, source: str | Path) -> None:
-    heads = dicts_in({name: part for name, part in model.items() if name != "rpn_head"})
-    counts = {part["num_classes"] for part in heads if "num_classes" in part}
+    counts = {head["num_classes"] for head in class_heads(model)}
     if counts - {len(class_names)}:
         raise UserError(f"{source} has {len(class_names)} class names, but its model has {some([*counts])} classes.")
 

@@ -28,6 +28,11 @@ from mmdet_uav.upstream.checkpoints import read_checkpoint, tensors_only, weight
 _runs_in_this_process = itertools.count()
 
 
+def _optimiser_layout(schedule: Any, state: dict[str, Any]) -> tuple[str, list[int]]:
+    _, optimiser = schedule
+    return optimiser["type"], [len(group["params"]) for group in state["param_groups"]]
+
+
 class VehicleRunner(Runner):
     trained_on: list[str] = []
     _timestamp: str
@@ -83,9 +88,9 @@ class VehicleRunner(Runner):
         """Only fp16 needs its loss scaled. Autocast is the model's own, from `tune`."""
         if isinstance(optim_wrapper, dict) and optim_wrapper.get("type") in (None, "OptimWrapper", "AmpOptimWrapper"):
             device = best_device()
-            is_fp16 = (
-                device.type == "cuda" and choose_precision(device, self.cfg.get("precision", "auto")) == torch.half
-            )
+            is_fp16 = choose_precision(device, self.cfg.get("precision", "auto")) == torch.half
+            if is_fp16 and device.type == "cpu":
+                raise UserError("precision=fp16 trains on a GPU only, where its loss is scaled. Use auto or bf16.")
             dropped = ("dtype", "accumulative_counts") if is_fp16 else ("dtype", "accumulative_counts", "loss_scale")
             optim_wrapper = {key: value for key, value in optim_wrapper.items() if key not in dropped}
             if torch.__version__ < "2.4":  # no fused optimisers on a CPU
@@ -111,6 +116,8 @@ class VehicleRunner(Runner):
                 self._resume_from(*found)
                 return
             self.logger.info(f"{self.work_dir} has no checkpoint yet, so training starts at step 1.")
+        if self._load_from:  # it holds the whole backbone, so ImageNet's need not be fetched
+            self.detector.backbone.init_cfg = None
         require_fitting_start(self.detector.backbone)
         with tensors_only():
             super()._init_model_weights()
@@ -143,6 +150,11 @@ class VehicleRunner(Runner):
             )
         self.call_hook("after_load_checkpoint", checkpoint=checkpoint)
         model_file.load_exactly(self.detector, weights_in(checkpoint, path), path)
+        saved_layout = _optimiser_layout(meta["schedule"], checkpoint["optimizer"])
+        if saved_layout != _optimiser_layout(self._schedule(), self.optim_wrapper.state_dict()):
+            raise UserError(
+                f"{path} was trained with another optimiser, or other frozen layers. Resume with that run's config.py."
+            )
         self.trained_on = saved.trained_on
         self._seed = self.train_loop.stream.seed = meta["seed"]
         self.train_loop._iter, self.train_loop.seconds = meta["iter"], meta["seconds"]

@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader
 
 from mmdet_uav.datasets.stream import SampleStream, seed_everything
 from mmdet_uav.engine.checkpoints import SafeCheckpointHook
-from mmdet_uav.errors import UserError, some
+from mmdet_uav.errors import UserError, counted, some
 from mmdet_uav.hardware import loader_workers
 from mmdet_uav.images import UnreadableImage
 
@@ -101,7 +101,7 @@ class StepLoop(IterBasedTrainLoop):
             if self.workers:  # they ignore the SIGTERM with which Python would end them at exit
                 self.batches._shutdown_workers()
         if self.unreadable:
-            self.runner.logger.warning(f"{len(self.unreadable)} unreadable images were skipped.")
+            self.runner.logger.warning(f"Skipped {counted(len(self.unreadable), 'unreadable image')}.")
         self.runner.call_hook("after_train_epoch")
         self._validate()
         self.runner.call_hook("after_train")

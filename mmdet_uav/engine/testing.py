@@ -1,66 +1,21 @@
 """Scoring a checkpoint with a config: what `mim test` does."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mmengine import Config, DefaultScope
 
+from mmdet_uav.datasets.checks import checked_data
 from mmdet_uav.datasets.read import reading_once
-from mmdet_uav.datasets.records import LabelledData, class_mapping
-from mmdet_uav.datasets.splits import HELD_OUT, scoring_split, seen_in
+from mmdet_uav.datasets.splits import HELD_OUT, classes_to_score, scoring_split, seen_in
 from mmdet_uav.engine import model_file
 from mmdet_uav.engine.configs import dicts_in, innermost, merge_options
-from mmdet_uav.engine.fit_data import checked_data, configured_data, fit_heads, point_at, score_with_our_loop
-from mmdet_uav.engine.model_file import Description
+from mmdet_uav.engine.fit_data import configured_data, point_at, score_with_our_loop
 from mmdet_uav.engine.runner import VehicleRunner
 from mmdet_uav.engine.training import prepare
-from mmdet_uav.errors import UserError, some
-from mmdet_uav.upstream.checkpoints import read_checkpoint, weights_in
-
-
-def classes_to_score(
-    data: LabelledData, known: Sequence[str], wanted: Sequence[str] | None
-) -> tuple[list[str], list[str]]:
-    """The classes that both the data and a model have, and notes on the rest."""
-    chosen = data.choose_classes(wanted)
-    classes = [chosen[index] for index in class_mapping(known, chosen) if index >= 0]
-    if not classes:
-        raise UserError(
-            f"The model knows {some(known, 12)}, and {data.root} has {some(chosen, 12)}: no name is shared."
-        )
-    notes = []
-    if unknown := [name for name in chosen if name not in classes]:
-        notes.append(f"Scored on the model's own classes. It does not know: {some(unknown, 12)}.")
-    if absent := [name for name, index in zip(known, class_mapping(known, data.classes), strict=True) if index < 0]:
-        notes.append(f"Not scored, since the data has no such class: {some(absent, 12)}.")
-    return classes, notes
-
-
-@dataclass(frozen=True)
-class Weights:
-    """A checkpoint of ours or of stock MMDetection's."""
-
-    tensors: dict[str, Any]
-    class_names: list[str]
-    description: Description | None
-
-    @classmethod
-    def fitting(cls, cfg: Config, path: str | Path, classes: Sequence[str] | None) -> "Weights":
-        """Reads them, and gives `cfg` their class count and anchors. `classes` serve where the file names none."""
-        checkpoint = read_checkpoint(path)
-        tensors, description = weights_in(checkpoint, path), model_file.description_in(checkpoint, path)
-        meta = checkpoint.get("meta")
-        stored = meta.get("dataset_meta", {}).get("classes") or meta.get("CLASSES") if isinstance(meta, dict) else None
-        if not (names := stored or classes):
-            raise UserError(f"{path} does not name its classes. Give them, in the model's order, with --classes.")
-        fit_heads(cfg.model, len(names))
-        generator = cfg.model.get("bbox_head", {}).get("anchor_generator", {})
-        for part in dicts_in(description.model if description else {}):
-            if part.get("type") == generator.get("type") == "FittedAnchorGenerator":
-                generator["sizes"] = part["sizes"]
-        return cls(tensors, [str(name) for name in names], description)
+from mmdet_uav.engine.weights import Weights
+from mmdet_uav.errors import UserError
 
 
 def test(

@@ -18,7 +18,7 @@ from mmdet_uav.engine.configs import dicts_in, innermost, merge_options
 from mmdet_uav.engine.fit_budget import fit_to_budget
 from mmdet_uav.engine.fit_data import fit_to_data
 from mmdet_uav.engine.runner import ModelFileHook, VehicleRunner
-from mmdet_uav.errors import UserError, some
+from mmdet_uav.errors import UserError, counted, some
 from mmdet_uav.files import written_whole
 from mmdet_uav.models.start_weights import pretrained_entry
 
@@ -128,9 +128,9 @@ class _RecordOfRun(Hook):
         classes, images = dataset.metainfo["classes"], set(dataset.data_list)
         counts = np.bincount(np.concatenate([image.object_labels for image in images]), minlength=len(classes))
         runner.logger.info(
-            f"{data.format} data at {data.root}: training on {len(images):,} images of {training.name} "
+            f"{data.format} data at {data.root}: training on {counted(len(images), 'image')} of {training.name} "
             f"({', '.join(f'{count:,} {name}' for name, count in zip(classes, counts, strict=True))}), "
-            f"{runner.train_loop.images_per_step} a step; {scored:,} others to score."
+            f"{runner.train_loop.images_per_step} a step; {counted(scored, 'other')} to score."
         )
         skipped = set(innermost(self.cfg.train_dataloader.dataset).get("skip_groups", ()))
         if skipped := skipped & {image.group for image in training.images}:

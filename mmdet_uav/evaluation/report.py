@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
+from mmdet_uav.errors import counted
+
 COCO_FIGURES = ("AP", "AP50", "AP75", "APs", "APm", "APl")
 
 
@@ -44,7 +46,7 @@ class Score:
     def __str__(self) -> str:
         cap = f"at most {self.max_detections}" if self.max_detections else "any number of"
         lines = [
-            f"Protocol {self.protocol}, split {self.split} ({self.images:,} images), "
+            f"Protocol {self.protocol}, split {self.split} ({counted(self.images, 'image')}), "
             f"classes {', '.join(self.classes)}, {cap} detections an image",
             *self.notes,
             tabulate([self.figures], headers="keys", floatfmt=".1f", missingval="-"),

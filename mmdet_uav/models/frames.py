@@ -31,7 +31,7 @@ class FrameSettings:
     scale: Sequence[int] | None = None  # as in MMDetection's Resize; None is the frame's own size
     keep_ratio: bool = True
     zoom: float = 1.0  # where there is no scale
-    candidates: int = 5000  # a tile, before NMS
+    candidates: int = 5000  # before NMS, for each 1920×1080 pixels
     nms_iou: float | None = 0.6  # None where the network suppresses duplicates itself
     class_agnostic: bool = False
     max_detections: int = 500  # for a frame that is run whole; tiles get as many for each 1920×1080 pixels
@@ -103,24 +103,26 @@ def find_boxes(runtime: Runtime, settings: FrameSettings, frame: np.ndarray, thr
     parts = []
     for across, down in grid:
         boxes, scores = runtime(pixels[down.start : down.stop, across.start : across.stop])
-        found = _best_candidates(boxes, scores, threshold, settings)
+        shares = math.ceil((across.stop - across.start) * (down.stop - down.start) / FULL_HD)
+        found = _best_candidates(boxes, scores, threshold, settings.candidates * shares, settings.class_names)
         found.boxes[:] = clipped(found.boxes + np.array([across.start, down.start] * 2, np.float32), width, height)
         x, y = centres(found.boxes).T
         is_owned = (x >= across.owns_from) & (x < across.owns_to) & (y >= down.owns_from) & (y < down.owns_to)
         found = _suppressed(found[is_owned & (areas(found.boxes) > 0)], settings.nms_iou, settings)
-        shares = 1 if len(grid) == 1 else math.ceil((across.stop - across.start) * (down.stop - down.start) / FULL_HD)
-        parts.append(found[: settings.max_detections * shares])
+        parts.append(found[: settings.max_detections * (1 if len(grid) == 1 else shares)])
     found = parts[0] if len(parts) == 1 else _joined(parts, grid, settings)
     found.boxes[:] *= np.array([frame.shape[1] / width, frame.shape[0] / height] * 2, np.float32)
     return found
 
 
-def _best_candidates(boxes: np.ndarray, scores: np.ndarray, threshold: float, settings: FrameSettings) -> Detections:
+def _best_candidates(
+    boxes: np.ndarray, scores: np.ndarray, threshold: float, most: int, class_names: Sequence[str]
+) -> Detections:
     flat = scores.reshape(-1)
     chosen = np.flatnonzero(flat > threshold)
-    chosen = chosen[np.argsort(-flat[chosen], kind="stable")[: settings.candidates]]
+    chosen = chosen[np.argsort(-flat[chosen], kind="stable")[:most]]
     rows, labels = np.divmod(chosen, scores.shape[1])
-    return Detections(boxes[rows], flat[chosen], labels, settings.class_names)
+    return Detections(boxes[rows], flat[chosen], labels, class_names)
 
 
 def _suppressed(found: Detections, iou: float | None, settings: FrameSettings) -> Detections:

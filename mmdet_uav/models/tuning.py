@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+from mmcv.cnn import ConvModule
 from mmengine.utils import apply_to
 from torch import nn
 
@@ -33,6 +34,8 @@ def tune(detector: nn.Module, device: torch.device, precision: torch.dtype) -> n
     for module in detector.modules():
         if type(module) is nn.Conv2d:
             module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+        if isinstance(module, ConvModule) and type(module.conv) is nn.Conv2d and not WinogradConv2d.suits(module.conv):
+            module.turn_on_efficient_conv_bn_eval()  # a BN with fixed statistics scales the kernel and not the map
         if isinstance(module, nn.ReLU6):
             module.inplace = not module.training  # in place, its gradient needs a copy of the input
     if device.type == "cpu":
@@ -55,6 +58,8 @@ def untune(detector: nn.Module) -> None:
     for module in detector.modules():
         if isinstance(module, WinogradConv2d):
             module.__class__ = nn.Conv2d  # type: ignore[assignment]
+        if isinstance(module, ConvModule):
+            module.turn_on_efficient_conv_bn_eval(False)
         for hooks in (module._forward_pre_hooks, module._forward_hooks):
             for key, hook in list(hooks.items()):
                 if isinstance(getattr(hook, "__self__", None), _Autocast):

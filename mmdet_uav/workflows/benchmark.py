@@ -20,7 +20,7 @@ from tabulate import tabulate
 from torch import nn
 
 from mmdet_uav.deploy.cost import HOW_IT_COUNTS, Cost, count_cost
-from mmdet_uav.engine.configs import load_config, scoring_pipeline
+from mmdet_uav.engine.configs import class_heads, load_config, scoring_pipeline
 from mmdet_uav.engine.model_file import build_detector, inference_config, open_model
 from mmdet_uav.hardware import best_device, choose_precision
 from mmdet_uav.inference.runtimes import EXPORT_SUFFIXES, model_in, open_runtime
@@ -84,8 +84,7 @@ def _as_trained(target: str) -> tuple[nn.Module, FrameSettings]:
     cfg = load_config(target)
     model = inference_config(cfg.model)
     detector = build_detector(model, target).eval()
-    head = model.get("bbox_head") or model.get("roi_head", {}).get("bbox_head", {})
-    classes = range((head[0] if isinstance(head, list) else head).get("num_classes", 1))
+    classes = range(max((head["num_classes"] for head in class_heads(model)), default=1))
     return detector, FrameSettings.of(detector, scoring_pipeline(cfg), [str(label) for label in classes])
 
 

@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from mmengine import Config
 from tabulate import tabulate
 
+from mmdet_uav.datasets.checks import checked_data
 from mmdet_uav.datasets.read import absolute_source
 from mmdet_uav.datasets.splits import training_and_scoring
 from mmdet_uav.engine.checkpoints import checkpoints_in
 from mmdet_uav.engine.configs import dicts_in, fixed_input_size, load_config
-from mmdet_uav.engine.fit_data import checked_data
 from mmdet_uav.engine.model_file import description_in
 from mmdet_uav.engine.training import train
 from mmdet_uav.errors import UserError, some
@@ -60,9 +60,14 @@ def compare(
     iters: int | None = None,
     seed: int = 0,
     recipe: str | None = None,
+    own: Sequence[str] = (),
     options: Mapping[str, Any] | None = None,
 ) -> Comparison:
-    """Each config gives its model, and `recipe` (by default the first config) all else. Finished runs are kept."""
+    """Each config gives its model, and `recipe` (by default the first config) all else. Finished runs are kept.
+
+    The configs in `own` join the table with their own recipes.
+    """
+    configs = [*configs, *own]
     names = [Path(config).name.removesuffix(".py") for config in configs]
     if twice := sorted({name for name in names if names.count(name) > 1}):
         raise UserError(f"Two configs are called {some(twice)}. Rename one.")
@@ -76,7 +81,7 @@ def compare(
     for name, config in zip(names, configs, strict=True):
         row: dict[str, Any] = {"config": name}
         try:
-            row |= _run(_with_recipe(load_config(config), shared), out / name, budget)
+            row |= _run(_with_recipe(load_config(config), None if config in own else shared), out / name, budget)
             cost = cost_of(str(out / name), frame)
             row |= {"M params": cost.parameters / 1e6, "GFLOPs": cost.flops / 1e9}
         except Exception as error:  # one run's failure, of whatever kind, must not lose the others

@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from mmdet_uav.datasets.checks import checked_data
 from mmdet_uav.datasets.records import class_mapping
-from mmdet_uav.engine.fit_data import checked_data
 from mmdet_uav.errors import UserError
 from mmdet_uav.evaluation.coco import coco_annotations
 from mmdet_uav.files import written_whole

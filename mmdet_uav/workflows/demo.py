@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from mmengine import Config
+
 from mmdet_uav.datasets.synthetic import write_synthetic_uavdt
 from mmdet_uav.engine.checkpoints import checkpoints_in
 from mmdet_uav.engine.configs import dicts_in, load_config
@@ -26,6 +28,13 @@ def demo(out: Path, steps: int = STEPS) -> Summary:
     unseen = write_synthetic_uavdt(data)
     print(f"Drew synthetic scenes in {data}.")
 
+    has_begun = bool(checkpoints_in(run))
+    cfg = load_config(run / "config.py") if has_begun else _short_recipe()
+    model = train(cfg, data=str(data), iters=steps, work_dir=run, resume=has_begun)
+    return predict(Detector(model), unseen, out / "pictures", overwrite=True)
+
+
+def _short_recipe() -> Config:
     cfg = load_config("feaf_detnet49_tiles")
     next(step for step in dicts_in(cfg.train_dataloader) if step.get("type") == "CropAroundVehicle")["size"] = CROP
     cfg.train_dataloader.batch_size = 4
@@ -34,5 +43,4 @@ def demo(out: Path, steps: int = STEPS) -> Summary:
     except UserError:
         print("The ImageNet weights cannot be fetched, so the demo starts from random ones and will score lower.")
         cfg.model.backbone.init_cfg = None
-    model = train(cfg, data=str(data), iters=steps, work_dir=run, resume=bool(checkpoints_in(run)))
-    return predict(Detector(model), unseen, out / "pictures", overwrite=True)
+    return cfg

@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from mmdet_uav.datasets.checks import checked_data
 from mmdet_uav.datasets.records import LabelledData, LabelledImage, class_mapping
-from mmdet_uav.datasets.splits import scoring_split, seen_in
+from mmdet_uav.datasets.splits import classes_to_score, scoring_split, seen_in
 from mmdet_uav.detections import Detections
-from mmdet_uav.engine.fit_data import checked_data
-from mmdet_uav.engine.testing import classes_to_score
 from mmdet_uav.errors import UserError, some
 from mmdet_uav.evaluation.protocols import score
 from mmdet_uav.evaluation.report import Score

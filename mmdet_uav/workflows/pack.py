@@ -7,7 +7,7 @@ from mmengine import Config
 
 from mmdet_uav.engine import model_file
 from mmdet_uav.engine.configs import scoring_pipeline
-from mmdet_uav.engine.testing import Weights
+from mmdet_uav.engine.weights import Weights
 from mmdet_uav.errors import UserError
 from mmdet_uav.models.frames import FrameSettings
 

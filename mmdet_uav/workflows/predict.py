@@ -16,7 +16,7 @@ from tqdm import tqdm
 from mmdet_uav.datasets.folder import walk
 from mmdet_uav.detections import Detections
 from mmdet_uav.drawing import draw
-from mmdet_uav.errors import UserError
+from mmdet_uav.errors import UserError, counted
 from mmdet_uav.files import as_spreadsheet_text
 from mmdet_uav.images import IMAGE_SUFFIXES, UnreadableImage, read_image, write_image
 from mmdet_uav.inference.detector import Detector
@@ -41,8 +41,8 @@ class Summary:
 
     def __str__(self) -> str:
         found = ", ".join(f"{count:,} {name}" for name, count in self.counts.items() if count) or "nothing"
-        skipped = f" {len(self.unreadable)} files could not be read." if self.unreadable else ""
-        return f"Found {found} in {self.frames:,} frames. The results are in {self.out}.{skipped}"
+        skipped = f" {counted(len(self.unreadable), 'file')} could not be read." if self.unreadable else ""
+        return f"Found {found} in {counted(self.frames, 'frame')}. The results are in {self.out}.{skipped}"
 
 
 def _is_video(path: Path) -> bool:

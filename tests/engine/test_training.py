@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import resource
@@ -6,11 +7,13 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 from contextlib import contextmanager, suppress
 
+import numpy as np
 import pytest
 import torch
-from helpers import assert_same_weights, cli, environment, run, tiny_config, weights_of, write
+from helpers import assert_same_weights, cli, environment, run, tiny_config, weights_of, without_start_weights, write
 from mmdet.registry import HOOKS
 from mmengine.hooks import Hook
 
@@ -18,6 +21,7 @@ from mmdet_uav import Detector, UserError
 from mmdet_uav.engine import testing
 from mmdet_uav.engine.checkpoints import checkpoints_in
 from mmdet_uav.engine.configs import dicts_in, load_config
+from mmdet_uav.engine.model_file import open_model
 from mmdet_uav.engine.step_loop import Interrupted
 from mmdet_uav.engine.training import train
 from mmdet_uav.upstream.checkpoints import read_checkpoint
@@ -183,7 +187,7 @@ def test_corrupt_images_are_skipped_by_name_until_they_are_many(scenes, tmp_path
     train_tiny("data", iters=6)
     log = capsys.readouterr().out
     assert f"{images[0]} cannot be read: it is truncated" in log and f"{images[1]} cannot be read: it is empty" in log
-    assert "2 unreadable images were skipped" in log
+    assert "Skipped 2 unreadable images" in log
     write(images[2], b""), write(images[3], b"")
     with pytest.raises(UserError, match="Too many images cannot be read"):
         train_tiny("data", work_dir="second")
@@ -210,6 +214,32 @@ def test_a_used_folder_is_not_overwritten_but_its_run_can_be_extended(scenes, le
     assert rates["run"] == pytest.approx(rates["fresh"][STEPS:])
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{"optim_wrapper.optimizer.type": "AdamW"}, {"model.backbone.frozen_stages": 1}],
+    ids=["optimiser", "frozen"],
+)
+def test_resuming_with_another_optimiser_is_refused(scenes, left_alone, options):
+    shutil.copytree(left_alone.parent, "run")
+    with pytest.raises(UserError, match="another optimiser, or other frozen layers"):
+        train_tiny(scenes, resume=True, options={**options, "load_from": str(left_alone)})
+
+
+@on_cpu_only
+def test_fp16_is_refused_where_nothing_scales_its_loss(scenes):
+    with pytest.raises(UserError, match="fp16 trains on a GPU only"):
+        train_tiny(scenes, options={"precision": "fp16"})
+
+
+def test_a_stock_model_that_needs_padding_and_shares_weights_trains_on_our_recipe(scenes):
+    cfg = tiny_config(crop=64, batch=2)
+    cfg.model = without_start_weights(load_config("rtmdet_tiny_8xb32-300e_coco").model)
+    detector, _ = open_model(train_tiny(scenes, cfg=cfg, iters=1))
+    assert isinstance(detector.backbone.stem[0].norm, torch.nn.SyncBatchNorm)  # many GPUs would share its statistics
+    _, scores = Detector("run").runtime(np.zeros((72, 100, 3), np.uint8))
+    assert scores.shape == (12 * 16 + 6 * 8 + 3 * 4, 3)  # the maps of 96×128 pixels
+
+
 def test_a_users_own_config_py_is_not_overwritten(scenes, tmp_path):
     write(tmp_path / "run/config.py", "mine = 1")
     with pytest.raises(UserError, match="would be overwritten"):
@@ -217,9 +247,10 @@ def test_a_users_own_config_py_is_not_overwritten(scenes, tmp_path):
 
 
 def test_fine_tuning_keeps_all_but_the_class_layers(trained, scenes):
-    tuned = train_tiny(
-        scenes, classes=["bus"], iters=1, options={"load_from": str(trained), "optim_wrapper.optimizer.lr": 0.0}
-    )
+    options = {"load_from": str(trained), "optim_wrapper.optimizer.lr": 0.0}
+    cfg = tiny_config(crop=64)
+    cfg.model.backbone.init_cfg = dict(type="Pretrained", checkpoint="absent.pth")  # is never opened
+    tuned = train_tiny(scenes, cfg=cfg, classes=["bus"], iters=1, options=options)
     name = "neck.fpn_convs.0.conv.weight"
     torch.testing.assert_close(weights_of(tuned)[name], weights_of(trained)[name])
     assert Detector(tuned).class_names == ["bus"]
@@ -255,6 +286,25 @@ def test_a_frame_with_2000_boxes_trains(tmp_path):
     next(step for step in dicts_in(cfg.train_dataloader) if "zoom" in step).zoom = (1, 1)
     train_tiny("set", lambda runner, batch: counts.append(len(batch["data_samples"][0].gt_instances)), cfg=cfg, iters=1)
     assert counts == [2000] and list(checkpoints_in("run")) == [1]
+
+
+def test_memory_stays_flat(scenes):
+    held = {}
+
+    def measure(runner, batch):
+        if runner.iter == 10:
+            tracemalloc.start()
+        if runner.iter in (15, 45):
+            gc.collect()
+            tensors = [each for each in gc.get_objects() if type(each) is torch.Tensor and each.layout == torch.strided]
+            held[runner.iter] = sum(each.nbytes for each in tensors), tracemalloc.get_traced_memory()[0]
+        if runner.iter == 45:
+            tracemalloc.stop()
+
+    train_tiny(scenes, measure, iters=46)
+    crop_bytes = 64 * 64 * 3  # keeping one crop of each step would be thirty times this
+    assert held[45][0] - held[15][0] < crop_bytes
+    assert held[45][1] - held[15][1] < 10 * crop_bytes
 
 
 def test_without_data_it_says_what_to_do(capsys):

@@ -80,3 +80,9 @@ def test_tiles_cover_any_frame_within_their_limit():
         assert (spans[0].start, spans[-1].stop) == (0, length)
         assert all(span.stop - span.start <= most and span.start % 32 == 0 for span in spans)
         assert all(spans[at].owns_to > spans[at + 1].owns_from > spans[at + 1].start for at in range(len(spans) - 1))
+
+
+def test_a_larger_frame_has_more_candidates():
+    frame = np.zeros((2160, 3840, 3), np.uint8)
+    frame[50::100, 50::100] = 255  # 22 × 38 cars, of which each tile sees 440 or more
+    assert len(find_boxes(white_rectangles, FrameSettings(["car"], candidates=200), frame)) == 22 * 38

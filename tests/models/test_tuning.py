@@ -2,7 +2,8 @@ import copy
 
 import pytest
 import torch
-from helpers import sample, tiny_config
+from helpers import randomise_norms, sample, tiny_config
+from mmcv.cnn import ConvModule
 from mmdet.registry import MODELS
 
 from mmdet_uav.models.tuning import tune, untune
@@ -25,6 +26,18 @@ def test_winograd_equals_the_direct_conv_and_its_gradients(shape):
     assert not torch.equal(results[0][0], results[1][0])  # or the direct path was taken
     for expected, actual in zip(*results, strict=True):
         assert (expected - actual).abs().max() < 1e-4 * expected.abs().max()
+
+
+@pytest.mark.parametrize("conv", ["Conv2d", "Conv2dAdaptivePadding", "ConvWS"])
+def test_tuning_changes_no_result_of_a_conv_with_fixed_statistics(conv):
+    torch.manual_seed(0)
+    plain = randomise_norms(ConvModule(4, 8, 3, padding=1, conv_cfg=dict(type=conv), norm_cfg=dict(type="BN")))
+    tuned, features = tune(copy.deepcopy(plain), torch.device("cpu"), torch.float32), torch.randn(2, 4, 9, 9)
+    expected, actual = (
+        (each(features), *torch.autograd.grad(each(features).square().mean(), list(each.parameters())))
+        for each in (plain, tuned)
+    )
+    torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize(

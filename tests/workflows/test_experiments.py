@@ -29,12 +29,16 @@ def test_compare_shares_the_recipe_survives_a_failure_and_repeats_nothing(
     small = "backbone=dict(depth=18, init_cfg=None), neck=dict(in_channels=[64, 128, 256, 512])"
     write(Path("stock.py"), f"_base_ = 'mmdet::retinanet/retinanet_r50_fpn_1x_coco.py'\nmodel = dict({small})")
     command = "compare", tiny_config_file, "broken.py", "stock.py", "--data", scenes, "--iters", 3, "--out", "out"
+    write(Path("apart.py"), f"_base_ = {str(tiny_config_file)!r}\noptim_wrapper = dict(optimizer=dict(lr=0.125))")
+    command += "--own", "apart.py"
     assert cli(capsys, *command)[0] == 1
+    assert load_config("out/apart/config.py").optim_wrapper.optimizer.lr == 0.125
     rows = list(csv.DictReader(Path("out/compare.csv").read_text().splitlines()))
     assert [(row["config"], bool(row["failure"]), bool(row["AP"])) for row in rows] == [
         ("tiny", False, True),
         ("broken", True, False),
         ("stock", False, True),
+        ("apart", False, True),
     ]
     assert float(rows[2]["GFLOPs"]) > 5 * float(rows[0]["GFLOPs"])
     ours, stock = (load_config(f"out/{name}/config.py") for name in ("tiny", "stock"))

@@ -1,0 +1,40 @@
+"""Weights that come with a config file, as `mim test` and `pack` take them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mmengine import Config
+
+from mmdet_uav.engine import model_file
+from mmdet_uav.engine.configs import dicts_in
+from mmdet_uav.engine.fit_data import fit_heads
+from mmdet_uav.engine.model_file import Description
+from mmdet_uav.errors import UserError
+from mmdet_uav.upstream.checkpoints import read_checkpoint, weights_in
+
+
+@dataclass(frozen=True)
+class Weights:
+    """A checkpoint of ours or of stock MMDetection's."""
+
+    tensors: dict[str, Any]
+    class_names: list[str]
+    description: Description | None
+
+    @classmethod
+    def fitting(cls, cfg: Config, path: str | Path, classes: Sequence[str] | None) -> "Weights":
+        """Reads them, and gives `cfg` their class count and anchors. `classes` serve where the file names none."""
+        checkpoint = read_checkpoint(path)
+        tensors, description = weights_in(checkpoint, path), model_file.description_in(checkpoint, path)
+        meta = checkpoint.get("meta")
+        stored = meta.get("dataset_meta", {}).get("classes") or meta.get("CLASSES") if isinstance(meta, dict) else None
+        if not (names := stored or classes):
+            raise UserError(f"{path} does not name its classes. Give them, in the model's order, with --classes.")
+        fit_heads(cfg.model, len(names))
+        generator = cfg.model.get("bbox_head", {}).get("anchor_generator", {})
+        for part in dicts_in(description.model if description else {}):
+            if part.get("type") == generator.get("type") == "FittedAnchorGenerator":
+                generator["sizes"] = part["sizes"]
+        return cls(tensors, [str(name) for name in names], description)

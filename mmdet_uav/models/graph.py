@@ -138,11 +138,15 @@ class Graph(nn.Module):
 
 
 class TorchRuntime:
-    """Runs a graph, tuned for the device."""
+    """Runs a graph, which it tunes for the device in place."""
 
     def __init__(self, graph: Graph, device: torch.device, precision: str = "auto") -> None:
         self.graph, self.device = graph.to(device), device
-        tune(graph.detector, device, choose_precision(device, precision))
+        dtype = choose_precision(device, precision)
+        tune(graph.detector, device, dtype)
+        for module in graph.detector.modules():
+            if graph.is_dense and type(module) is nn.Conv2d:
+                module.to(dtype)  # or autocast would convert every kernel again for every frame
 
     @torch.inference_mode()
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

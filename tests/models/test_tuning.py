@@ -6,6 +6,7 @@ from helpers import randomise_norms, sample, tiny_config
 from mmcv.cnn import ConvModule
 from mmdet.registry import MODELS
 
+from mmdet_uav.models.graph import Graph, TorchRuntime
 from mmdet_uav.models.tuning import tune, untune
 from mmdet_uav.models.winograd import WinogradConv2d
 
@@ -38,6 +39,17 @@ def test_tuning_changes_no_result_of_a_conv_with_fixed_statistics(conv):
         for each in (plain, tuned)
     )
     torch.testing.assert_close(actual, expected, atol=1e-4, rtol=1e-4)
+
+
+def test_kernels_kept_in_bf16_give_what_autocast_gives():
+    torch.manual_seed(0)
+    detector = randomise_norms(MODELS.build(tiny_config().model))
+    pixels = torch.randint(255, (48, 64, 3), dtype=torch.uint8)
+    converted_each_time = Graph(detector, 4)
+    tune(converted_each_time.detector, torch.device("cpu"), torch.bfloat16)
+    runtime = TorchRuntime(Graph(detector, 4), torch.device("cpu"), "bf16")
+    assert runtime.graph.detector.backbone.conv1.conv.weight.dtype == torch.bfloat16
+    torch.testing.assert_close(runtime(pixels.numpy())[0], converted_each_time(pixels[None])[0][0].numpy())
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ Runtime = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 FULL_HD = 1920 * 1080
 MAX_TILE = (2176, 2176)  # a 4K frame is two tiles
+SAME_VEHICLE_IOU = 0.7  # between classes; a rider and their bicycle overlap less
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,10 @@ def resizing_in(pipeline: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
 
 
 def find_boxes(runtime: Runtime, settings: FrameSettings, frame: np.ndarray, threshold: float = 0.0) -> Detections:
-    """Resizes, tiles, runs the network, keeps the scores above `threshold`, and suppresses duplicates."""
+    """Resizes, tiles, runs the network, keeps the scores above `threshold`, and suppresses duplicates.
+
+    From the model's default threshold up, a vehicle has one class. Below, it keeps the second guesses that AP counts.
+    """
     pixels = settings.resized(frame)
     height, width = pixels.shape[:2]
     grid = tiles((width, height), (settings.tile[0], settings.tile[1]))
@@ -108,9 +112,11 @@ def find_boxes(runtime: Runtime, settings: FrameSettings, frame: np.ndarray, thr
         found.boxes[:] = clipped(found.boxes + np.array([across.start, down.start] * 2, np.float32), width, height)
         x, y = centres(found.boxes).T
         is_owned = (x >= across.owns_from) & (x < across.owns_to) & (y >= down.owns_from) & (y < down.owns_to)
-        found = _suppressed(found[is_owned & (areas(found.boxes) > 0)], settings.nms_iou, settings)
+        found = _suppressed(found[is_owned & (areas(found.boxes) > 0)], settings.nms_iou, settings.class_agnostic)
         parts.append(found[: settings.max_detections * (1 if len(grid) == 1 else shares)])
     found = parts[0] if len(parts) == 1 else _joined(parts, grid, settings)
+    if 0 < settings.score_threshold <= threshold:
+        found = _suppressed(found, SAME_VEHICLE_IOU, across_classes=True)
     found.boxes[:] *= np.array([frame.shape[1] / width, frame.shape[0] / height] * 2, np.float32)
     return found
 
@@ -125,11 +131,11 @@ def _best_candidates(
     return Detections(boxes[rows], flat[chosen], labels, class_names)
 
 
-def _suppressed(found: Detections, iou: float | None, settings: FrameSettings) -> Detections:
+def _suppressed(found: Detections, iou: float | None, across_classes: bool) -> Detections:
     """NMS. `found` is best first, and so is the result."""
     if iou is None:
         return found
-    groups = np.zeros_like(found.labels) if settings.class_agnostic else found.labels
+    groups = np.zeros_like(found.labels) if across_classes else found.labels
     keep = np.zeros(len(found), bool)
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
@@ -145,4 +151,4 @@ def _joined(parts: list[Detections], grid: list[Tile], settings: FrameSettings) 
     windows = [[across.start, down.start, across.stop, down.stop] for across, down in grid]
     boxes = mended(boxes, labels, np.repeat(windows, [len(part) for part in parts], axis=0))
     found = Detections(boxes, scores, labels, settings.class_names)[np.argsort(-scores, kind="stable")]
-    return _suppressed(found, settings.nms_iou or 0.6, settings)
+    return _suppressed(found, settings.nms_iou or 0.6, settings.class_agnostic)

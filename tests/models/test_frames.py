@@ -86,3 +86,12 @@ def test_a_larger_frame_has_more_candidates():
     frame = np.zeros((2160, 3840, 3), np.uint8)
     frame[50::100, 50::100] = 255  # 22 × 38 cars, of which each tile sees 440 or more
     assert len(find_boxes(white_rectangles, FrameSettings(["car"], candidates=200), frame)) == 22 * 38
+
+
+@pytest.mark.parametrize(("threshold", "labels"), [(0.4, [1, 0]), (0.45, [1, 0]), (0.3, [1, 0, 0]), (0, [1, 0, 0])])
+def test_a_vehicle_is_counted_once_from_the_default_threshold_up(threshold, labels):
+    boxes = np.array([[10, 10, 50, 30], [11, 10, 51, 30], [25, 10, 65, 30]], np.float32)  # the last is a neighbour
+    scores = np.array([[0, 0.7], [0.6, 0], [0.5, 0]], np.float32)
+    settings = FrameSettings(["car", "van"], score_threshold=0.4)
+    found = find_boxes(lambda pixels: (boxes, scores), settings, np.zeros((40, 80, 3), np.uint8), threshold)
+    assert found.labels.tolist() == labels

@@ -53,7 +53,8 @@ def test_the_docs_lines_run_with_onnx_runtime_alone(onnx_file, frame_path):
     shutil.copy(onnx_file, "model.onnx"), shutil.copy(frame_path, "frame.jpg")
     printed = []
     exec(lines, {"print": lambda *values: printed.append(values)})
-    expected = Detector(onnx_file, score_threshold=0.3)(frame_path)
+    expected = Detector(onnx_file, score_threshold=0)(frame_path)
+    expected = expected[expected.scores > 0.3]
     assert "mmdet_uav" not in lines and len(expected) > 5
     assert [name for name, _, _ in printed] == [expected.class_names[label] for label in expected.labels]
     np.testing.assert_allclose([box for _, _, box in printed], expected.boxes, atol=1.5)

@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import mmcv
 import numpy as np
-import torch
-import torchvision
 
-from mmdet_uav.boxes import areas, centres, clipped
+from mmdet_uav.boxes import areas, centres, clipped, to_xywh
 from mmdet_uav.detections import Detections
 from mmdet_uav.errors import UserError
 from mmdet_uav.models.graph import box_decoder
@@ -112,8 +111,8 @@ def find_boxes(runtime: Runtime, settings: FrameSettings, frame: np.ndarray, thr
         found.boxes[:] = clipped(found.boxes + np.array([across.start, down.start] * 2, np.float32), width, height)
         x, y = centres(found.boxes).T
         is_owned = (x >= across.owns_from) & (x < across.owns_to) & (y >= down.owns_from) & (y < down.owns_to)
-        found = _suppressed(found[is_owned & (areas(found.boxes) > 0)], settings.nms_iou, settings.class_agnostic)
-        parts.append(found[: settings.max_detections * (1 if len(grid) == 1 else shares)])
+        most = settings.max_detections * (1 if len(grid) == 1 else shares)
+        parts.append(_best_after_nms(found[is_owned & (areas(found.boxes) > 0)], most, settings))
     found = parts[0] if len(parts) == 1 else _joined(parts, grid, settings)
     if 0 < settings.score_threshold <= threshold:
         found = _suppressed(found, SAME_VEHICLE_IOU, across_classes=True)
@@ -131,6 +130,16 @@ def _best_candidates(
     return Detections(boxes[rows], flat[chosen], labels, class_names)
 
 
+def _best_after_nms(found: Detections, most: int, settings: FrameSettings) -> Detections:
+    """A box never suppresses a better one, so the weak candidates are needed only if the best leave too few."""
+    count = 3 * most
+    while len(kept := _suppressed(found[:count], settings.nms_iou, settings.class_agnostic)) < most:
+        if count >= len(found):
+            break
+        count *= 3
+    return kept[:most]
+
+
 def _suppressed(found: Detections, iou: float | None, across_classes: bool) -> Detections:
     """NMS. `found` is best first, and so is the result."""
     if iou is None:
@@ -139,8 +148,9 @@ def _suppressed(found: Detections, iou: float | None, across_classes: bool) -> D
     keep = np.zeros(len(found), bool)
     for group in np.unique(groups):
         members = np.flatnonzero(groups == group)
-        boxes, scores = torch.from_numpy(found.boxes[members]), torch.from_numpy(found.scores[members])
-        keep[members[torchvision.ops.nms(boxes, scores, iou).numpy()]] = True
+        # torchvision's NMS wakes PyTorch's threads, which then spin on the cores that an export's next frame needs.
+        kept = cv2.dnn.NMSBoxes(to_xywh(found.boxes[members]), found.scores[members], 0, iou)  # type: ignore[arg-type]
+        keep[members[kept]] = True
     return found[keep]
 
 

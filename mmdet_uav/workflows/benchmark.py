@@ -1,7 +1,9 @@
 """Cost and latency from pixels to boxes, beside MMDetection's own `inference_detector`."""
 
 import multiprocessing
+import os
 import statistics
+import threading
 import time
 import warnings
 from collections.abc import Callable, Sequence
@@ -33,8 +35,16 @@ Timed = Callable[[], Stages]
 _timed_here: Timed
 
 
+def _end_with_the_parent() -> None:
+    """A killed parent would leave this process, and its model, waiting for work for ever."""
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
 def _set_up(make: Callable[[], Timed]) -> None:
     global _timed_here
+    threading.Thread(target=_end_with_the_parent, daemon=True).start()
     warnings.simplefilter("ignore")
     _timed_here = make()
 

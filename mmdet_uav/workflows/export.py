@@ -15,6 +15,7 @@ from mmdet_uav.datasets.records import class_mapping
 from mmdet_uav.datasets.synthetic import draw_scene
 from mmdet_uav.datasets.transforms import FILL
 from mmdet_uav.deploy.agreement import FLOAT_TOLERANCE, INT8_TOLERANCE, disagreement
+from mmdet_uav.deploy.diagonals import split_diagonals
 from mmdet_uav.deploy.litert_graph import write_litert
 from mmdet_uav.deploy.onnx_graph import write_onnx, write_openvino
 from mmdet_uav.engine.model_file import Description, open_model
@@ -63,6 +64,8 @@ def export(
         raise UserError(
             f"{model} cannot be exported: only FCOS, RetinaNet, SSD and RTMDet heads can. It runs in PyTorch as it is."
         )
+    if int8:
+        split_diagonals(graph)
     settings = _export_settings(description.frames, export_format, size)
     exact_size = settings.fixed_size or (tuple(settings.tile) if export_format == "litert" else None)
 

@@ -4,6 +4,7 @@ import pytest
 import torch
 from helpers import build, randomise_norms
 from mmdet.apis import inference_detector
+from torchvision.ops import batched_nms
 
 from mmdet_uav.engine.configs import load_config, scoring_pipeline
 from mmdet_uav.models.frames import FrameSettings, find_boxes
@@ -95,3 +96,16 @@ def test_a_vehicle_is_counted_once_from_the_default_threshold_up(threshold, labe
     settings = FrameSettings(["car", "van"], score_threshold=0.4)
     found = find_boxes(lambda pixels: (boxes, scores), settings, np.zeros((40, 80, 3), np.uint8), threshold)
     assert found.labels.tolist() == labels
+
+
+@pytest.mark.parametrize(("spread", "most"), [(300, 20), (30, 40), (5, 500)])
+def test_nms_keeps_what_torchvisions_does(spread, most):
+    rng = np.random.default_rng(spread)
+    corners = rng.uniform(0, spread, (900, 2))
+    boxes = np.hstack([corners, corners + rng.uniform(30, 40, (900, 2))]).astype(np.float32)
+    labels, scores = rng.integers(2, size=900), rng.uniform(0.01, 1, 900).astype(np.float32)
+    outputs = boxes, np.eye(2, dtype=np.float32)[labels] * scores[:, None]
+    settings = FrameSettings(["car", "van"], nms_iou=0.5, max_detections=most)
+    found = find_boxes(lambda pixels: outputs, settings, np.zeros((400, 400, 3), np.uint8))
+    expected = batched_nms(*map(torch.from_numpy, (boxes, scores, labels)), 0.5)[:most]
+    np.testing.assert_array_equal(found.boxes, boxes[expected])

@@ -14,9 +14,12 @@ from mmdet_uav.workflows.benchmark import interleaved, milliseconds
 
 
 def timed(path):
-    model = import_extra("openvino").Core().compile_model(path, "CPU", OPENVINO_SETTINGS)
-    request, image = model.create_infer_request(), model.input(0)
-    shape = (1, 544, 1024, 3) if image.partial_shape.is_dynamic else tuple(image.shape)
+    core = import_extra("openvino").Core()
+    model = core.read_model(path)
+    if model.is_dynamic():
+        model.reshape([1, 544, 1024, 3])
+    request, image = core.compile_model(model, "CPU", OPENVINO_SETTINGS).create_infer_request(), model.input(0)
+    shape = tuple(image.shape)
     assert sorted(shape) == [1, 3, 544, 1024], f"{path} takes {shape}"
     pixels = np.random.default_rng(0).uniform(0, 255, shape).astype(image.element_type.to_dtype())
     return lambda: {"total": milliseconds(lambda: request.infer([pixels], share_inputs=True))}

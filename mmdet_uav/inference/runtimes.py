@@ -3,6 +3,7 @@
 import json
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ EXPORT_SUFFIXES = {"onnx": ".onnx", "openvino": ".xml", "litert": ".tflite"}
 LITERT_DESCRIPTION = f"{META_KEY}.json"  # in a zip archive at the file's end, where LiteRT's own metadata keeps files
 # Left to itself, OpenVINO would use bf16 where it can, which cannot hold a pixel coordinate.
 OPENVINO_SETTINGS = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32"}
+FIXED_SIZES = 2  # OpenVINO fuses more for a known size, but compiles for each; further sizes share one graph
 
 
 def model_in(path: str | Path) -> Path | None:
@@ -70,10 +72,15 @@ def _open_onnx(path: Path) -> tuple[Runtime, str]:
 def _open_openvino(path: Path) -> tuple[Runtime, str]:
     core = import_extra("openvino").Core()
     model = core.read_model(path)
-    request = core.compile_model(model, "CPU", OPENVINO_SETTINGS).create_infer_request()
+    requests: dict[tuple[int, ...], Any] = {}
 
     def run(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        outputs = request.infer([np.ascontiguousarray(pixels[None])], share_inputs=True)
+        shape = pixels.shape if pixels.shape in requests or len(requests) < FIXED_SIZES else (-1, -1, 3)
+        if shape not in requests:
+            sized = model.clone()
+            sized.reshape([1, *shape])
+            requests[shape] = core.compile_model(sized, "CPU", OPENVINO_SETTINGS).create_infer_request()
+        outputs = requests[shape].infer([np.ascontiguousarray(pixels[None])], share_inputs=True)
         return outputs["boxes"][0], outputs["scores"][0]
 
     return run, model.get_rt_info(META_KEY).astype(str)

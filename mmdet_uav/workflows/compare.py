@@ -155,7 +155,8 @@ def _write(comparison: Comparison, out: Path) -> None:
     axes = figure.subplots()
     points = [row for row in comparison.rows if row.get("AP") is not None and "latency ms" in row]
     markers = [axes.scatter(row["latency ms"], row["AP"], s=60) for row in points]
-    axes.legend(markers, [row["config"].replace("$", r"\$") for row in points], fontsize=8)
+    names = [row["config"].replace("$", r"\$") for row in points]
+    figure.legend(markers, names, fontsize=8, loc="outside right upper")  # inside, its markers pass for results
     axes.set(xlabel="Latency from pixels to boxes (ms)", ylabel="COCO AP (%)", xlim=(0, None), ylim=(0, None))
     axes.grid(alpha=0.3)
     figure.savefig(out / "compare.png", dpi=110)

@@ -31,6 +31,18 @@ def test_onnx_finds_the_same_boxes_at_any_size(trained, onnx_file, size):
     np.testing.assert_allclose(actual.boxes, expected.boxes, atol=0.02)
 
 
+def test_openvino_takes_more_sizes_than_it_compiles_for(onnx_file):
+    openvino = import_extra("openvino")
+    model, reference = openvino.Core().read_model(onnx_file), Detector(onnx_file)
+    model.set_rt_info(json.dumps(reference.description.as_plain()), "mmdet_uav")
+    openvino.save_model(model, "model.xml", compress_to_fp16=False)
+    detector = Detector("model.xml")
+    for size in [(320, 192), (333, 217), (400, 200), (290, 301), (320, 192)]:
+        frame = draw_scene(np.random.default_rng(1), size)[0]
+        assert len(reference(frame)) > 2
+        np.testing.assert_allclose(detector(frame).boxes, reference(frame).boxes, atol=0.02)
+
+
 def test_onnx_takes_bytes_and_has_standard_ops_and_no_paths(onnx_file):
     onnx = import_extra("onnx")
     model = onnx.load(onnx_file)

@@ -62,13 +62,15 @@ class FrameSettings:
         test_cfg = test_cfg.get("rcnn", test_cfg)
         nms = test_cfg.get("nms", {})
         levels = detector.bbox_head.prior_generator.num_levels if is_dense else 1
+        candidates = (test_cfg["nms_pre"] if test_cfg.get("nms_pre", -1) > 0 else cls.candidates) * levels
+        most = test_cfg.get("max_per_img", cls.max_detections)
         return cls(
             class_names=list(class_names),
             **resizing_in(test_pipeline),
-            candidates=(test_cfg["nms_pre"] if test_cfg.get("nms_pre", -1) > 0 else cls.candidates) * levels,
+            candidates=candidates,
             nms_iou=nms.get("iou_threshold"),
             class_agnostic=nms.get("class_agnostic", False),
-            max_detections=test_cfg.get("max_per_img", cls.max_detections),
+            max_detections=most if most > 0 else candidates,  # -1 asks for all
         )
 
     def resized_size(self, size: tuple[int, int]) -> tuple[int, int]:

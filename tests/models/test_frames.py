@@ -109,3 +109,9 @@ def test_nms_keeps_what_torchvisions_does(spread, most):
     found = find_boxes(lambda pixels: outputs, settings, np.zeros((400, 400, 3), np.uint8))
     expected = batched_nms(*map(torch.from_numpy, (boxes, scores, labels)), 0.5)[:most]
     np.testing.assert_array_equal(found.boxes, boxes[expected])
+
+
+def test_a_config_without_a_limit_keeps_every_candidate():
+    detector = build("feaf_lite")
+    detector.bbox_head.test_cfg.update(max_per_img=-1, nms_pre=700)
+    assert FrameSettings.of(detector, [], ["car"]).max_detections == 700 * 2  # for each level

@@ -56,16 +56,13 @@ def read_checkpoint(source: str | Path) -> dict[str, Any]:
     """A file, `hf://owner/name`, or any address that MMEngine knows."""
     source = os.path.expanduser(source)
     is_address = "://" in source
-    content: Any
     if not is_address and not os.path.isfile(source):
         raise UserError(f"{source}: no such file.")
     try:
         with tensors_only(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            if source.startswith(HUB_PREFIX):
-                content = _load_from_hub(source)
-            elif is_address:
-                content = CheckpointLoader.load_checkpoint(source, map_location="cpu")
+            if is_address:
+                content = CheckpointLoader.load_checkpoint(source, map_location="cpu", logger="silent")
             elif source.endswith(".safetensors"):
                 content = _load_safetensors(source)
             else:

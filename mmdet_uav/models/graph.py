@@ -14,7 +14,7 @@ from mmdet.structures import DetDataSample
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from mmdet_uav.models.batched_head import BatchedRTMDetHead
+from mmdet_uav.models.batched_head import BatchedRTMDetHead, SoftLabelFCOSHead
 from mmdet_uav.models.fold import fold_model
 from mmdet_uav.models.optimization import remove_optimizations
 from mmdet_uav.models.ssdlite import SSDLiteHead
@@ -78,7 +78,7 @@ def box_decoder(detector: Any) -> Callable[[Any, Maps], Tensor] | None:
         return None
     if type(head) in (RTMDetSepBNHead, BatchedRTMDetHead):
         return None if head.with_objectness else _boxes_around_points
-    if type(head) in (FCOSHead, TinyBoxFCOSHead):
+    if type(head) in (FCOSHead, TinyBoxFCOSHead, SoftLabelFCOSHead):
         return _boxes_around_points
     if type(head) in (RetinaHead, SSDHead, SSDLiteHead) and type(head.bbox_coder) is DeltaXYWHBBoxCoder:
         return None if head.bbox_coder.add_ctr_clamp else _boxes_from_anchors

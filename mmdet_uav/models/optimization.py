@@ -18,7 +18,7 @@ from mmdet.models.roi_heads import BBoxHead, Shared2FCBBoxHead
 from mmengine.utils import apply_to
 from torch import nn
 
-from mmdet_uav.models.batched_head import BatchedRTMDetHead
+from mmdet_uav.models.batched_head import BatchedRTMDetHead, SoftLabelFCOSHead
 from mmdet_uav.models.fold import is_plain_batch_norm
 from mmdet_uav.models.ssdlite import SSDLiteHead
 from mmdet_uav.models.tiny_boxes import TinyBoxFCOSHead
@@ -28,7 +28,7 @@ from mmdet_uav.models.winograd import WinogradConv2d
 _FEATURE_PARTS = ("backbone", "neck", "roi_head.shared_head")
 _HEADS = ("bbox_head", "rpn_head", "roi_head.bbox_head")
 _PLAIN_HEADS = (
-    *(FCOSHead, TinyBoxFCOSHead, RetinaHead, RPNHead, ATSSHead, GFLHead, YOLOXHead),
+    *(FCOSHead, TinyBoxFCOSHead, SoftLabelFCOSHead, RetinaHead, RPNHead, ATSSHead, GFLHead, YOLOXHead),
     *(SSDHead, SSDLiteHead, RTMDetSepBNHead, BatchedRTMDetHead, Shared2FCBBoxHead, BBoxHead),
 )
 

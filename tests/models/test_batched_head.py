@@ -60,8 +60,43 @@ def test_assignment_reads_no_value_and_stays_on_its_device(head):
 
 def test_a_process_without_boxes_talks_to_the_others_as_often(head, monkeypatch):
     calls = []
-    for module in ("mmdet_uav.models.batched_head", "mmdet.models.dense_heads.rtmdet_head"):
-        monkeypatch.setattr(f"{module}.reduce_mean", lambda value: calls.append(value.shape) or value)
+    monkeypatch.setattr("mmdet_uav.models.batched_head.reduce_mean", lambda value: calls.append(value.shape) or value)
     head.loss_by_feat(*random_batch(0, (3, 4)))
     head.loss_by_feat(*random_batch(0, (0, 0)))
-    assert calls == [()] * 4
+    assert calls == [()] * 2
+
+
+def soft_label_fcos_head(**arguments):
+    losses = dict(loss_cls=dict(type="QualityFocalLoss"), loss_bbox=dict(type="GIoULoss", loss_weight=2.0))
+    shape = dict(num_classes=4, in_channels=32, feat_channels=32, strides=[8, 16])
+    return MODELS.build({"type": "SoftLabelFCOSHead", **shape, **losses, **arguments})
+
+
+@pytest.mark.parametrize("norm_on_bbox", [False, True])
+@pytest.mark.parametrize("counts", [(9, 0, 25, 1), (0, 0)])
+def test_fcos_scores_learn_as_the_stock_rtmdet_heads_do(counts, norm_on_bbox):
+    model = tiny_config().model
+    model.bbox_head.anchor_generator.offset = 0.5
+    logits, distances, *labels = random_batch(0, counts)
+    centreness = [torch.linspace(-2, 4, level[:, 0].numel()).view_as(level[:, :1]).requires_grad_() for level in logits]
+    scores = [(level.sigmoid() * factor.sigmoid()).logit() for level, factor in zip(logits, centreness, strict=True)]
+    expected = RTMDetSepBNHead.loss_by_feat(MODELS.build(model).bbox_head, scores, distances, *labels)
+    outputs = [level / stride if norm_on_bbox else level for level, stride in zip(distances, (8, 16), strict=True)]
+    found = soft_label_fcos_head(norm_on_bbox=norm_on_bbox).loss_by_feat(logits, outputs, centreness, *labels)
+    results = []
+    for totals in (list(found.values()), [sum(levels) for levels in expected.values()]):
+        results.append((totals, torch.autograd.grad(sum(totals), [*logits, *distances, *centreness])))
+    torch.testing.assert_close(*results)
+
+
+def test_saturated_fcos_scores_give_a_finite_loss_and_gradient():
+    logits, distances, *labels = random_batch(0, (5,))
+    centreness = [torch.full_like(level[:, :1], 200) for level in logits]
+    extreme = [300 * (level + 2) for level in logits]
+    loss = soft_label_fcos_head().loss_by_feat(extreme, distances, centreness, *labels)["loss_cls"]
+    assert loss > 100 and all(each.isfinite().all() for each in (loss, *torch.autograd.grad(loss, logits)))
+
+
+def test_the_soft_label_head_names_the_loss_that_it_needs():
+    with pytest.raises(ValueError, match="QualityFocalLoss"):
+        soft_label_fcos_head(loss_cls=dict(type="FocalLoss"))

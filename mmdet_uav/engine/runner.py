@@ -29,7 +29,12 @@ from mmdet_uav.models.devices import choose_precision
 from mmdet_uav.models.optimization import optimize_for_device
 from mmdet_uav.models.start_weights import check_pretrained_weights
 from mmdet_uav.upstream.checkpoints import read_checkpoint, weights_only_loading
-from mmdet_uav.upstream.runner_state import extend_timestamp, mark_weights_loaded, requested_resume
+from mmdet_uav.upstream.runner_state import (
+    extend_timestamp,
+    mark_weights_loaded,
+    requested_resume,
+    send_batches_without_waiting,
+)
 
 # These raise on an overflow in fp16, before the step could be taken again.
 _FAIL_ON_NAN = ("SimOTAAssigner", "HungarianAssigner", "PAAHead")
@@ -89,6 +94,7 @@ class VehicleRunner(Runner):
     def wrap_model(self, model_wrapper_cfg: dict[str, Any] | None, model: nn.Module) -> nn.Module:
         optimize_for_device(model, self.device, self.precision)
         if self.device.type == "cuda":
+            send_batches_without_waiting(model.data_preprocessor)
             return super().wrap_model(model_wrapper_cfg, model)
         model = revert_sync_batchnorm(model)  # MMEngine would move it to the best device, and name a GPU to DDP
         if not self.distributed:

@@ -42,3 +42,8 @@ def set_max_epochs(loop: Any, epochs: int) -> None:
 def set_optimizer_steps(optimizer: Any, steps: int) -> None:
     """Schedulers warn if they are stepped before their optimiser."""
     optimizer._global_step = steps
+
+
+def send_batches_without_waiting(preprocessor: Any) -> None:
+    """By default a GPU is waited for after each tensor that it is sent, which is four times for each image."""
+    preprocessor._non_blocking = True

@@ -5,6 +5,7 @@ import warnings
 import mmengine
 import pytest
 import torch
+from mmengine.model import BaseDataPreprocessor
 from mmengine.runner import IterBasedTrainLoop, Runner
 
 from mmdet_uav.upstream import runner_state
@@ -43,3 +44,13 @@ def test_a_scheduler_reads_the_optimisers_step_count(steps, warns):
         warnings.simplefilter("always")
         scheduler.step()
     assert any("before `optimizer.step()`" in str(each.message) for each in caught) == warns
+
+
+def test_a_preprocessor_sends_tensors_without_waiting_once_it_is_told(monkeypatch):
+    requests = []
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device, non_blocking: requests.append(non_blocking))
+    preprocessor = BaseDataPreprocessor()
+    preprocessor.cast_data(torch.zeros(1))
+    runner_state.send_batches_without_waiting(preprocessor)
+    preprocessor.cast_data(torch.zeros(1))
+    assert requests == [False, True]

@@ -12,6 +12,7 @@ from mmdet_uav.files import as_spreadsheet_text, open_table
 
 Row = dict[str, Any]
 
+_DECIMALS = {"GFLOPs": 2}  # the SSDLite models differ in the second
 _MARKDOWN_ESCAPES = str.maketrans({mark: f"\\{mark}" for mark in "\\|<[*`"})
 # tabulate's own leave out [ and *, which LaTeX reads as arguments of the line end before them.
 _LATEX_ESCAPES = str.maketrans(
@@ -31,14 +32,14 @@ _LATEX_ESCAPES = str.maketrans(
 def _format(rows: Sequence[Row], columns: Sequence[str], style: str, escape: Callable[[str], str]) -> str:
     """Columns without any value are left out."""
 
-    def format_cell(cell: Any) -> str:
-        return (
-            "-" if cell is None else f"{cell:.1f}" if isinstance(cell, float) else escape(" ".join(str(cell).split()))
-        )
+    def format_cell(cell: Any, decimals: int = 1) -> str:
+        if isinstance(cell, float):
+            return f"{cell:.{decimals}f}"
+        return "-" if cell is None else escape(" ".join(str(cell).split()))
 
     columns = [column for column in columns if any(column in row for row in rows)]
     sides = ["left" if any(isinstance(row.get(column), str) for row in rows) else "right" for column in columns]
-    cells = [[format_cell(row.get(column)) for column in columns] for row in rows]
+    cells = [[format_cell(row.get(column), _DECIMALS.get(column, 1)) for column in columns] for row in rows]
     return tabulate(cells, [*map(format_cell, columns)], style, colalign=sides, disable_numparse=True)
 
 

@@ -14,7 +14,7 @@ def entry(name, scores, *, flights=5, images=("a",), is_trained_here=True):
         Run(name, {"AP": ap, "AP car": 2 * ap}, frozenset(images), flights, ap + np.linspace(-3, 3, 100))
         for ap in scores
     ]
-    return Entry(name, is_trained_here, runs, {"latency ms": 5.0})
+    return Entry(name, is_trained_here, runs, {"GFLOPs": 0.486, "latency ms": 5.0})
 
 
 @pytest.mark.parametrize(
@@ -41,5 +41,5 @@ def test_each_table_has_the_mean_and_the_spread_and_keeps_a_name_as_text():
     latex = [" ".join(line.split()) for line in Path("compare.tex").read_text().splitlines()]
     assert latex[0] == r"% Data: \end{x}"
     name = r"=a\_b\textbar{}50\% \& \textbackslash{}input\{x\} {[}\$1\${]}"
-    assert rf"{name} & 3 & 12.0 & 2.0 & 24.0 & 5.0 \\" in latex
+    assert rf"{name} & 3 & 12.0 & 2.0 & 24.0 & 0.49 & 5.0 \\" in latex
     assert r"| =a_b\|50% & \\input{x} \[$1$] |" in Path("compare.md").read_text()

@@ -32,14 +32,19 @@ def find_config(name: str | Path) -> Path:
     return known[wanted]
 
 
-def load_config(name: str | Path) -> Config:
+def load_recipe(name: str | Path) -> Config:
+    """A config as it is written. It may lack a model."""
     path = find_config(name)
     try:
-        cfg = Config.fromfile(path)
+        return Config.fromfile(path)
     except Exception as error:  # a config is the user's own Python
         raise UserError(f"{path} cannot be loaded as a config: {type(error).__name__}: {error}") from error
+
+
+def load_config(name: str | Path) -> Config:
+    cfg = load_recipe(name)
     if "model" not in cfg:
-        raise UserError(f"{path} is not a detector's config: it has no `model`.")
+        raise UserError(f"{cfg.filename} is not a detector's config: it has no `model`.")
     _move_padding_to_model(cfg)
     return cfg
 

@@ -20,7 +20,7 @@ from mmdet_uav.datasets.splits import classes_to_score, labels_digest, train_val
 from mmdet_uav.deploy.timing import time_interleaved
 from mmdet_uav.detections import Detections
 from mmdet_uav.engine.checkpoints import list_checkpoints
-from mmdet_uav.engine.configs import fixed_input_size, iter_dicts, load_config
+from mmdet_uav.engine.configs import fixed_input_size, iter_dicts, load_config, load_recipe
 from mmdet_uav.engine.model_file import read_description
 from mmdet_uav.engine.signals import StopRequest
 from mmdet_uav.engine.training import train
@@ -67,7 +67,7 @@ def compare(
     data = read_checked_data(source)
     chosen = data.choose_classes(classes)
     frame = read_image(next(split.images[0] for split in train_val_splits(data)[::-1] if split.images).path)
-    shared = None if recipe == OWN_RECIPE or not configs else load_config(recipe or configs[0])
+    shared = None if recipe == OWN_RECIPE or not configs else load_recipe(recipe or configs[0])
     trial = _Trial(absolute_source(source), data, chosen, iters, dict(options or {}), stop_request)
 
     for subject, entry in entries.items():
@@ -117,7 +117,7 @@ def _record_failure(entry: Entry) -> Iterator[None]:
 def _apply_recipe(cfg: Config, shared: Config | None) -> Config:
     """A model whose anchors hold for one input size keeps its own recipe, unless the shared one has that size."""
     size = fixed_input_size(cfg.model)
-    if shared is None or (size and size != fixed_input_size(shared.model)):
+    if shared is None or (size and size != fixed_input_size(shared.get("model", {}))):
         return cfg
     joined = copy.deepcopy(shared)
     joined.model = cfg.model

@@ -6,7 +6,7 @@ import pytest
 from helpers import cli, write
 
 from mmdet_uav import Detector
-from mmdet_uav.engine.configs import load_config
+from mmdet_uav.engine.configs import SHIPPED_CONFIGS, load_config
 from mmdet_uav.media.images import read_image
 from mmdet_uav.workflows import compare as comparing
 from mmdet_uav.workflows.evaluate import evaluate
@@ -56,6 +56,16 @@ def test_compare_shares_the_recipe_survives_a_failure_and_repeats_nothing(scenes
     cli(capsys, *command)
     assert "another config, data or budget" in cli(capsys, *command, "--seed", 1)[1]
     assert Path("out/stock/model.pth").stat().st_mtime_ns == written
+
+
+@pytest.mark.usefixtures("timed_in_process")
+def test_compare_takes_a_recipe_that_has_no_model(scenes, tiny_config_file, capsys):
+    recipe = SHIPPED_CONFIGS / "_base_/crops_recipe.py"
+    options = "--recipe", recipe, "--data", scenes, "--iters", 1, "--out", "out"
+    assert cli(capsys, "compare", tiny_config_file, *options)[0] == 0
+    run = load_config("out/tiny/config.py")
+    assert (run.optim_wrapper.optimizer.lr, run.train_dataloader.batch_size) == (2e-4, 6)
+    assert run.model.neck == load_config(tiny_config_file).model.neck
 
 
 @pytest.mark.usefixtures("timed_in_process")

@@ -24,6 +24,7 @@ POWER = 8
 USUAL_SIDE = 1080
 # Larger zooms are not tried once there are enough sure boxes, and doubling the zoom has added too few.
 ENOUGH, LEVELLING_OFF = 6, 2
+FAR_AHEAD = 16  # if a zoom of 1 beats a quarter by this factor, a half is not worth trying
 MARGIN = 1.3  # by which another zoom has to beat a video's present one
 SURE = 1.4  # times the model's threshold: a score that junk does not reach
 SETTLED = 50  # sure boxes, over a video's first frames: the part of a car that enters first may favour a wrong zoom
@@ -60,12 +61,18 @@ class ZoomChooser:
         return [results[index] for index in searches]
 
     def _search(self, short_side: int) -> Generator[float, Detections, Detections]:
-        """Yields each zoom to try, from small to large, and returns the best one's detections."""
+        """Yields each zoom to try, the cheap ones first, and returns the best one's detections."""
         tried: dict[float, Detections] = {}
+        smaller = latest = 0.0  # the confidences at the last two zooms
         for zoom in (zoom for zoom in LADDER if zoom == 1 or zoom * short_side >= MIN_SIDE):
+            if zoom == 1 / 2 and tried and latest < ENOUGH:  # the search will reach 1 anyway
+                tried[1] = yield 1
+                if self.merit(tried[1], short_side) <= FAR_AHEAD * latest:
+                    tried[zoom] = yield zoom
+                break
             tried[zoom] = yield zoom
-            sure = [self.confidence(found) for found in tried.values()][-2:]
-            if len(sure) == 2 and sure[0] >= ENOUGH and sure[1] < LEVELLING_OFF * sure[0]:
+            smaller, latest = latest, self.confidence(tried[zoom])
+            if smaller >= ENOUGH and latest < LEVELLING_OFF * smaller:
                 break
         best = self._best(tried, short_side)
         if 1 not in tried:  # what that saved pays for a finer step, towards the better neighbour

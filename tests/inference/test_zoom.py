@@ -33,7 +33,7 @@ def frame_with(length, side=1080):
 
 @pytest.mark.parametrize(
     ("length", "zoom", "most_cost"),
-    [(0, 1, 4 / 3), (20, 1, 4 / 3), (30, 1, 4 / 3), (60, 0.5, 4 / 3), (85, 0.354, 0.5), (240, 0.125, 0.2)],
+    [(0, 1, 4 / 3), (20, 1, 1.09), (30, 1, 1.09), (60, 0.5, 4 / 3), (85, 0.354, 0.5), (240, 0.125, 0.2)],
 )
 def test_a_lone_image_gets_the_zoom_that_suits_its_vehicles_at_a_small_cost(length, zoom, most_cost):
     model = FakeModel()

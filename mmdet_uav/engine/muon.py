@@ -13,6 +13,7 @@ MIN_CHANNELS = 16  # on either side; this leaves the stem, depthwise convs and n
 ADAM_RMS = 0.2  # of a typical Adam update; matching it lets both rules share one learning rate (Liu et al., 2025)
 _QUINTIC = 3.4445, -4.7750, 2.0315
 _STEPS = 5
+_MOST_TO_PAD = 2**17  # values in a matrix; a larger one is stacked only with those of its own shape
 _HAS_FUSED = torch.__version__ >= "2.4"  # also on a CPU
 
 
@@ -103,10 +104,10 @@ class ConvMuon(torch.optim.Optimizer):
         torch._foreach_lerp_(means, grads, 1 - momentum)
         directions = torch._foreach_lerp(grads, means, momentum)  # Nesterov's look ahead
         sides = [(len(weight), weight.shape[1:].numel()) for weight in weights]
-        by_shorter_side = defaultdict(list)
+        by_stack = defaultdict(list)
         for direction, pair in zip(directions, sides, strict=True):
-            by_shorter_side[min(pair)].append(direction)
-        for kernels in by_shorter_side.values():
+            by_stack[min(pair), max(pair) if direction.numel() > _MOST_TO_PAD else None].append(direction)
+        for kernels in by_stack.values():
             shapes = tuple(kernel.shape for kernel in kernels)
             key = shapes, kernels[0].device
             if key not in self._stacks:

@@ -40,3 +40,16 @@ def test_a_conv_moves_as_its_matrix_does_under_pytorchs_muon(shape):
 def test_other_weights_follow_adamw(shape):
     ours = change_after_steps(lambda weights: ConvMuon(weights, **SETTINGS), shape)
     torch.testing.assert_close(ours, change_after_steps(lambda weights: torch.optim.AdamW(weights, **SETTINGS), shape))
+
+
+def test_kernels_move_together_as_they_do_alone():
+    """The first two are padded into one stack. The third is too large for that."""
+    torch.manual_seed(0)
+    grads = [torch.randn(shape) for shape in [(16, 32, 1, 1), (16, 24, 3, 3), (16, 1024, 3, 3)]]
+    together, alone = ([torch.nn.Parameter(torch.zeros_like(grad)) for grad in grads] for _ in range(2))
+    for weight, grad in zip(together + alone, grads + grads, strict=True):
+        weight.grad = grad
+    for weights in (together, *([weight] for weight in alone)):
+        ConvMuon(weights, **SETTINGS).step()
+    assert all(weight.any() for weight in together)
+    torch.testing.assert_close(together, alone)

@@ -6,8 +6,9 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/mmdet-uav demo
 
+# Most tests keep one core busy, so two processes of one thread take about half the time of one with two.
 test: .venv/installed-dev
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 
 test-litert: .venv-litert/installed
 	.venv-litert/bin/python -m pytest -k litert tests/workflows/test_export.py

@@ -18,6 +18,7 @@ from mmdet_uav.errors import UserError
 from mmdet_uav.inference.ready_made import find_ready_made
 
 HUB_PREFIX = "hf://"
+_DETR_RESNET = "model.backbone.conv_encoder.model."
 
 # What a stock checkpoint holds beside its tensors: the history of its log.
 _LOG_HISTORY_GLOBALS = (
@@ -118,8 +119,10 @@ def _load_from_hub(address: str, map_location: object = None) -> dict[str, torch
 
 @CheckpointLoader.register_scheme(prefixes=r"(?!\w+://).*\.safetensors$")  # MMEngine matches a prefix as a pattern
 def _load_safetensors(path: str, map_location: object = None) -> dict[str, torch.Tensor]:
-    """timm's weights without their classifier. Its ResNets have MMDetection's names, its MobileNetV2 has not."""
+    """DETR's ResNet, or timm's weights without their classifier. Only its MobileNetV2 lacks MMDetection's names."""
     weights = safetensors.torch.load_file(os.path.expanduser(path))
+    if resnet := [name for name in weights if name.startswith(_DETR_RESNET)]:
+        return {name.removeprefix(_DETR_RESNET): weights[name] for name in resnet}
     weights = {name: value for name, value in weights.items() if not name.startswith(("fc.", "classifier."))}
     if "conv_stem.weight" not in weights:
         return weights

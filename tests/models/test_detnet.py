@@ -1,4 +1,5 @@
 import pytest
+import safetensors.torch
 import torch
 import torchvision
 from helpers import sample, without_start_weights
@@ -26,10 +27,13 @@ def test_parameters_and_strides(name, parameters, shapes):
     ]
 
 
-def test_the_trunk_starts_as_resnet_50_and_stage_5_starts_fresh():
+@pytest.mark.parametrize("file", ["resnet.pth", "detr.safetensors"])
+def test_the_trunk_starts_as_resnet_50_and_stage_5_starts_fresh(file):
     resnet = torchvision.models.resnet50().eval()
     torch.save(resnet.state_dict(), "resnet.pth")
-    backbone = MODELS.build(dict(type="DetNet49", init_cfg=dict(type="Pretrained", checkpoint="resnet.pth")))
+    detr = {f"model.backbone.conv_encoder.model.{name}": value for name, value in resnet.state_dict().items()}
+    safetensors.torch.save_file(detr | {"model.input_projection.bias": torch.zeros(256)}, "detr.safetensors")
+    backbone = MODELS.build(dict(type="DetNet49", init_cfg=dict(type="Pretrained", checkpoint=file)))
     backbone.init_weights()
     images = torch.randn(1, 3, 64, 64)
     trunk = torch.nn.Sequential(*list(resnet.children())[:7])

@@ -11,7 +11,7 @@ Models:
     In Collection: FEAF
     Config: configs/feaf_detnet49_tiles.py
     Metadata: {Training Data: VisDrone-449, Iterations: 600}
-    Results: [{Task: Object Detection, Dataset: VisDrone-137, Metrics: {AP: 11.1, AP50: 24.2}}]
+    Results: [{Task: Object Detection, Dataset: VisDrone-137, Metrics: {AP: 19.2, AP50: 32.3}}]
   - {Name: feaf_detnet49_uavdt, In Collection: FEAF, Config: configs/feaf_detnet49_uavdt.py}
   - {Name: feaf_detnet49_xduav, In Collection: FEAF, Config: configs/feaf_detnet49_xduav.py}
   - Name: feaf_lite

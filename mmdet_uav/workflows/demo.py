@@ -54,7 +54,7 @@ def _short_recipe() -> Config:
         read_checkpoint(cfg.model.backbone.init_cfg.checkpoint)
     except UserError:
         logger.warning(
-            "The ImageNet weights cannot be fetched, so the demo starts from random ones and will score lower."
+            "The start weights cannot be fetched, so the demo starts from random ones and will score lower."
         )
         cfg.model.backbone.init_cfg = None
     return cfg

@@ -91,7 +91,7 @@ def test_loader_workers_share_the_machines_cores(monkeypatch, variables, workers
         ("feaf_lite", 1, 24, 48, 48, 0.012),
         ("feaf_lite", 1, 4, 24, 24, 0.006 * 2**0.5),
         ("feaf_lite", 3, 24, 24, 72, 0.006 * 6**0.5),
-        ("feaf_detnet49_tiles", 8, 24, 6, 48, 0.0002 * 8**0.5),
+        ("feaf_detnet49_tiles", 8, 24, 12, 96, 0.0015 * 8**0.5),
     ],
 )
 def test_our_recipes_fill_the_gpus_once(fake_gpu, name, gpus, gigabytes, each, in_all, rate):

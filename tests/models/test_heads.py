@@ -13,8 +13,8 @@ from mmdet_uav.models.anchors import fit_sizes
 MAP_SIZES = [(4, 4), (2, 2), (2, 2)]  # of a 32×32 image
 
 
-def feaf_head(config="feaf_detnet49_uavdt"):
-    return MODELS.build(load_config(config).model.bbox_head)
+def feaf_head(**changes):
+    return MODELS.build(load_config("feaf_detnet49_uavdt").model.bbox_head | changes)
 
 
 def targets(head, boxes, labels, sizes=MAP_SIZES):
@@ -48,13 +48,14 @@ def test_feaf_sends_each_size_to_its_level(side, level):
     assert [bool((each == 0).any()) for each in labels] == [index == level for index in range(3)]
 
 
-def test_a_box_between_grid_points_gets_a_positive_in_our_recipe_only():
+def test_a_box_between_grid_points_gets_a_positive_from_the_tiny_box_head_only():
     boxes, classes = [[13, 13, 19, 18.5], [0, 0, 9, 9]], [2, 0]
-    stock, ours = (targets(feaf_head(name), boxes, classes) for name in ("feaf_detnet49_uavdt", "feaf_detnet49_tiles"))
+    head = feaf_head(type="TinyBoxFCOSHead", center_sampling=True)
+    stock, ours = targets(feaf_head(), boxes, classes), targets(head, boxes, classes)
     assert stock[0][0].bincount().tolist() == [1, 0, 0, 15]
     assert ours[0][0].bincount().tolist() == [1, 0, 1, 14]
     assert ours[1][0][5].tolist() == [0.5, 0.5, 7, 6.5]
-    assert targets(feaf_head("feaf_detnet49_tiles"), [], [])[0][0].tolist() == [3] * 16
+    assert targets(head, [], [])[0][0].tolist() == [3] * 16
 
 
 def test_the_tiny_box_assigner_gives_a_positive_where_the_stock_one_gives_none():

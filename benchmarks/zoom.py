@@ -34,6 +34,20 @@ def measure(model, images, factor, zoom):
     return f"{ap:.1f} AP, {count} vehicles, {1000 * statistics.mean(seconds):.0f} ms"
 
 
+def time_video(model, video):
+    """Frame by frame in turns, since a machine's speed drifts by more than the search costs."""
+    streams = [Detector(model, zoom=zoom).video(video) for zoom in (1, "auto")]
+    seconds, zooms = [0.0, 0.0], []
+    while True:
+        for side, stream in enumerate(streams):
+            started = time.perf_counter()
+            result = next(stream, None)
+            seconds[side] += time.perf_counter() - started
+        if result is None:
+            return f"auto takes {seconds[1] / seconds[0]:.3f} times as long as zoom 1, at {format_zooms(zooms)}"
+        zooms.append(result[1].zoom)
+
+
 if __name__ == "__main__":
     model, data = sys.argv[1], read_data(sys.argv[2])
     mapping = class_mapping(data.classes, Detector(model).class_names)
@@ -44,8 +58,4 @@ if __name__ == "__main__":
             flush=True,
         )
     for video in sys.argv[3:]:
-        for zoom in (1, "auto", 1, "auto"):
-            detector, started = Detector(model, zoom=zoom), time.perf_counter()
-            zooms = [found.zoom for _, found in detector.video(video)]
-            milliseconds = 1000 * (time.perf_counter() - started) / len(zooms)
-            print(f"video, zoom {zoom}: {milliseconds:.1f} ms a frame, {format_zooms(zooms)}")
+        print(f"{video}: {time_video(model, video)}")

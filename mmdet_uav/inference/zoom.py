@@ -28,7 +28,7 @@ FAR_AHEAD = 16  # if a zoom of 1 beats a quarter by this factor, a half is not w
 MARGIN = 1.3  # by which another zoom has to beat a video's present one
 SURE = 1.4  # times the model's threshold: a score that junk does not reach
 SETTLED = 50  # sure boxes, over a video's first frames: the part of a car that enters first may favour a wrong zoom
-VIDEO_BUDGET = 0.04  # of a frame's cost, for trying other zooms
+VIDEO_BUDGET = 0.03  # of a frame's cost, for trying other zooms
 
 
 class ZoomChooser:

@@ -53,8 +53,6 @@ def _short_recipe() -> Config:
     try:
         read_checkpoint(cfg.model.backbone.init_cfg.checkpoint)
     except UserError:
-        logger.warning(
-            "The start weights cannot be fetched, so the demo starts from random ones and will score lower."
-        )
+        logger.warning("The start weights cannot be fetched, so the demo starts from random ones and will score lower.")
         cfg.model.backbone.init_cfg = None
     return cfg

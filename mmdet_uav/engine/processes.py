@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import time
 from collections.abc import Mapping
 from typing import Any
 from unittest import mock
@@ -41,6 +42,7 @@ def start_processes(cfg: Mapping[str, Any]) -> None:
 def _leave_process_group() -> None:
     """Or its threads may outlive the interpreter, and abort a run that has succeeded."""
     if is_distributed():
+        time.sleep(0.2)  # a thread needs the GIL to free the last message's tensors, and cannot be joined
         torch.distributed.destroy_process_group()
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from mmengine import Config, ConfigDict, DefaultScope
-from mmengine.dist import get_world_size
+from mmengine.dist import barrier, get_world_size
 
 from mmdet_uav.datasets.read import cache_data_reads
 from mmdet_uav.datasets.splits import splits_digest
@@ -96,6 +96,7 @@ def train(
             for hook in (ModelFileHook(), record, first_step, BatchPictureHook(), CurvesHook()):
                 runner.register_hook(hook)
             runner.train()
+            barrier()  # the first process is still writing the model file
     model_path = Path(runner.work_dir, "model.pth")
     runner.logger.info(f"The model is {model_path}")
     return model_path

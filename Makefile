@@ -6,7 +6,7 @@ BIN := .venv/bin
 demo: .venv/installed
 	$(BIN)/mmdet-uav demo
 
-# Most tests keep one core busy, so two processes of one thread take about half the time of one with two.
+# Most tests keep one core busy, so two processes of one thread are quicker than one with two.
 test: .venv/installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist worksteal
 

@@ -9,6 +9,7 @@ from mmdet_uav.tracking.vehicle import Sighting, Vehicle, fit_velocity
 
 MAX_HIDDEN_SECONDS = 6.0
 MAX_WAITING_SECONDS = 120.0  # for a vehicle that stood still, as at a light
+MAX_LEAVING_SECONDS = 1.0  # for one that was driving out of the frame
 STANDING = 0.3  # of its size a second
 # How far off the expected place it may come back: in its sizes, and as shares of the way that it should have gone.
 SLACK, SLACK_ALONG, SLACK_ACROSS = 0.7, 0.4, 0.12
@@ -20,7 +21,9 @@ class LostVehicle:
         self.vehicle, self.velocity = vehicle, fit_velocity(vehicle.recent)
         self.place = np.array(vehicle.recent[-1][1:3])
         self.is_standing = math.hypot(*self.velocity) < STANDING * vehicle.size
-        self.deadline = vehicle.last_time + (MAX_WAITING_SECONDS if self.is_standing else MAX_HIDDEN_SECONDS)
+        is_leaving = vehicle.was_seen_whole and not vehicle.recent[-1].is_whole
+        while_moving = MAX_LEAVING_SECONDS if is_leaving else MAX_HIDDEN_SECONDS
+        self.deadline = vehicle.last_time + (MAX_WAITING_SECONDS if self.is_standing else while_moving)
 
     def mismatch(self, newcomer: Sequence[Sighting], velocity: np.ndarray) -> float:
         """Under 1, the newcomer may be this vehicle."""

@@ -128,6 +128,7 @@ class Vehicle:
         self.crossings: list[Crossing] = []
         self.recent: deque[Sighting] = deque()
         self.size = 0.0  # a running mean
+        self.was_seen_whole = False
         self._votes = [0.0] * len(class_names)
         self._watches = [_LineWatch(line) for line in lines]
         self._odometer = None if to_metres is None else _Odometer(to_metres)
@@ -156,6 +157,7 @@ class Vehicle:
             self.first_time, self.size = sighting.time, sighting.size
         self.last_time = sighting.time
         self.size += 0.05 * (sighting.size - self.size)
+        self.was_seen_whole |= sighting.is_whole
         self._votes[sighting.label] += sighting.score
         self.recent.append(sighting)
         while len(self.recent) > 3 and sighting.time - self.recent[0].time > VELOCITY_SECONDS:

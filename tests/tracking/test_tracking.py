@@ -264,3 +264,18 @@ def test_weak_boxes_keep_a_vehicle_but_do_not_make_one():
     tracked += tracker.finish()
     assert [vehicle.id for frame in tracked for vehicle in frame.finished] == [1]
     assert tracked[-1].detections.boxes.tolist() == boxes[:1].tolist()
+
+
+@pytest.mark.parametrize(("start", "vehicles"), [(100, 1), (214, 2)], ids=["hidden in the frame", "driving out"])
+def test_a_vehicle_that_drove_out_of_the_frame_gives_no_newcomer_its_identity(start, vehicles):
+    """It is seen for 2 s. Three seconds later the camera has turned to where it should be, and a box is there."""
+    tracker, tracked = VehicleTracker(("car",), 10, 0.5), []
+    for number in range(70):
+        left = start + 4.0 * number
+        pan = left - 100 if number >= 50 else 0
+        box = np.clip([[left - pan, 50, left - pan + 40, 70]], 0, 320)
+        is_seen = not 20 <= number < 50 and box[0, 2] - box[0, 0] > 4
+        pose = CameraPose(np.array([[1, 0, pan], [0, 1, 0], [0, 0, 1.0]]), is_anchored=True)
+        boxes = found(box, [0.9], [0])[np.array([is_seen])]
+        tracked += tracker.update(TrackedFrame(None, number, number / 10, pose, boxes), (320, 200))
+    assert sum(len(frame.finished) for frame in tracked + tracker.finish()) == vehicles

@@ -24,6 +24,7 @@ from mmdet_uav.media.video import Video
 from mmdet_uav.media.video_writer import VideoWriter
 from mmdet_uav.tracking.camera import CameraPose, CameraTracker
 from mmdet_uav.tracking.geometry import Line, scale_from_distance, scale_from_points, transform_points
+from mmdet_uav.tracking.relinking import LostVehicle
 from mmdet_uav.tracking.tables import TrafficTables
 from mmdet_uav.tracking.tracker import TrackedFrame, VehicleTracker
 from mmdet_uav.tracking.vehicle import Sighting, Vehicle
@@ -274,8 +275,18 @@ def test_a_vehicle_that_drove_out_of_the_frame_gives_no_newcomer_its_identity(st
         left = start + 4.0 * number
         pan = left - 100 if number >= 50 else 0
         box = np.clip([[left - pan, 50, left - pan + 40, 70]], 0, 320)
-        is_seen = not 20 <= number < 50 and box[0, 2] - box[0, 0] > 4
+        is_seen = not 20 <= number < 50
         pose = CameraPose(np.array([[1, 0, pan], [0, 1, 0], [0, 0, 1.0]]), is_anchored=True)
         boxes = found(box, [0.9], [0])[np.array([is_seen])]
         tracked += tracker.update(TrackedFrame(None, number, number / 10, pose, boxes), (320, 200))
     assert sum(len(frame.finished) for frame in tracked + tracker.finish()) == vehicles
+
+
+@pytest.mark.parametrize(
+    ("are_whole", "seconds"), [([False, False, False], 6), ([True, True, False], 1)], ids=["coming in", "driving out"]
+)
+def test_a_vehicle_lost_at_the_frames_edge_is_awaited_unless_it_was_driving_out(are_whole, seconds):
+    vehicle = Vehicle(1, ["car"], [], None)
+    for number, is_whole in enumerate(are_whole):
+        vehicle.add(Sighting(number / 10, 4 * number, 60, 24, 0, 0.9, is_whole))
+    assert LostVehicle(vehicle).deadline == pytest.approx(0.2 + seconds)

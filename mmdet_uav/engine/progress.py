@@ -7,6 +7,8 @@ from typing import Any
 from mmdet.registry import LOG_PROCESSORS
 from mmengine.runner import LogProcessor, Runner
 
+from mmdet_uav.errors import format_count
+
 _NOISE = (
     "Hooks will be executed",
     "Distributed training is not used",
@@ -59,4 +61,4 @@ class ProgressLogProcessor(LogProcessor):
             return values, text
         frames = len(getattr(runner, f"{mode}_dataloader").dataset)
         as_in_stock = {"coco/bbox_mAP": values["coco/AP"] / 100}
-        return {**as_in_stock, **values}, f"Scored {frames} frames: AP {values['coco/AP']:.1f}"
+        return {**as_in_stock, **values}, f"Scored {format_count(frames, 'frame')}: AP {values['coco/AP']:.1f}"

@@ -20,7 +20,7 @@ from mmdet_uav.datasets.splits import classes_to_score, labels_digest, train_val
 from mmdet_uav.deploy.timing import time_interleaved
 from mmdet_uav.detections import Detections
 from mmdet_uav.engine.checkpoints import list_checkpoints
-from mmdet_uav.engine.configs import fixed_input_size, iter_dicts, load_config, load_recipe
+from mmdet_uav.engine.configs import fixed_input_size, iter_dicts, load_config, load_recipe, merge_options
 from mmdet_uav.engine.model_file import read_description
 from mmdet_uav.engine.signals import StopRequest
 from mmdet_uav.engine.training import train
@@ -148,8 +148,7 @@ class _Trial:
         has_begun = bool(list_checkpoints(folder)) or model.exists()
         if has_begun and not (request_file.exists() and read_text(request_file) == request):
             raise UserError(f"{folder} holds a run with another config, data or budget. Choose another --out.")
-        start = pretrained_entry(cfg.model.get("backbone", {}).get("init_cfg")) or {"checkpoint": "random"}
-        facts = {"recipe": Path(cfg.filename).stem, "start": cfg.get("load_from") or start["checkpoint"]}
+        facts = {"recipe": Path(cfg.filename).stem, "start": _start_weights(cfg, self.options)}
         if not _scores(model):
             with atomic_write(request_file) as draft:
                 draft.write_text(request, encoding="utf-8")
@@ -186,6 +185,13 @@ class _Trial:
         mapping = class_mapping(self.data.classes, self.classes)
         images = [image.relabel(mapping) for image in images]
         entry.runs.append(Run.of(str(model), images, detections, self.classes, scores.get("training_seconds")))
+
+
+def _start_weights(cfg: Config, options: Mapping[str, Any]) -> str:
+    cfg = copy.deepcopy(cfg)
+    merge_options(cfg, options)
+    backbone = pretrained_entry(cfg.model.get("backbone", {}).get("init_cfg")) or {"checkpoint": "random"}
+    return cfg.get("load_from") or backbone["checkpoint"]
 
 
 def _scores(model: Path) -> dict[str, float]:

@@ -69,6 +69,13 @@ def test_compare_takes_a_recipe_that_has_no_model(scenes, tiny_config_file, caps
 
 
 @pytest.mark.usefixtures("timed_in_process")
+def test_compare_names_the_start_weights_that_an_option_chose(scenes, tiny_config_file, trained, capsys):
+    options = "--data", scenes, "--iters", 1, "--out", "out", "--cfg-options", f"load_from={trained}"
+    assert cli(capsys, "compare", tiny_config_file, *options)[0] == 0
+    assert [row["start"] for row in read_table("out/compare.csv")] == [str(trained)]
+
+
+@pytest.mark.usefixtures("timed_in_process")
 def test_compare_takes_the_mean_over_seeds_and_scores_finished_models(scenes, trained, onnx_file, capsys):
     write(Path("tuned.py"), f"_base_ = {str(trained.with_name('config.py'))!r}\nload_from = {str(trained)!r}")
     options = "--data", scenes, "--iters", 2, "--seeds", "3,4", "--out", "out"

@@ -21,10 +21,13 @@ READY_MADE := mmdet_uav/ready_made/feaf-lite-visdrone
 TRAIN_ON_VISDRONE = $(BIN)/mmdet-uav train --data "$(VISDRONE)" --classes car,van,truck,bus --resume
 ready-made: .venv/installed-dev
 	$(TRAIN_ON_VISDRONE) configs/pretrain/feaf_lite_visdrone_small-crops.py
-	$(TRAIN_ON_VISDRONE) configs/feaf_lite_visdrone.py \
+	$(TRAIN_ON_VISDRONE) configs/pretrain/feaf_lite_visdrone_medium-crops.py \
 		--cfg-options load_from=work_dirs/feaf_lite_visdrone_small-crops/model.pth
-	$(BIN)/python scripts/halve_model_file.py work_dirs/feaf_lite_visdrone/model.pth $(READY_MADE).pth
-	$(BIN)/mmdet-uav export work_dirs/feaf_lite_visdrone --format onnx --int8 --data "$(VISDRONE)" --out $(READY_MADE).onnx
+	$(TRAIN_ON_VISDRONE) configs/feaf_lite_visdrone.py \
+		--cfg-options load_from=work_dirs/feaf_lite_visdrone_medium-crops/model.pth
+	$(BIN)/python scripts/average_model_files.py work_dirs/feaf_lite_visdrone_medium-crops/model.pth \
+		work_dirs/feaf_lite_visdrone/model.pth "$(VISDRONE)" $(READY_MADE).pth
+	$(BIN)/mmdet-uav export $(READY_MADE).pth --format onnx --int8 --data "$(VISDRONE)" --out $(READY_MADE).onnx
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

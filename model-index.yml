@@ -24,7 +24,7 @@ Models:
     Weights: feaf-lite-visdrone.pth/.  # see mmdet_uav/upstream/mim_download.py
     Config: tools/copy_ready_made.py,configs/feaf_lite_visdrone.py
     Metadata: {Training Data: VisDrone-856}
-    Results: [{Task: Object Detection, Dataset: VisDrone-137, Metrics: {AP: 34.0, AP50: 52.1}}]
+    Results: [{Task: Object Detection, Dataset: VisDrone-137, Metrics: {AP: 34.8, AP50: 52.7}}]
   - {Name: fcos_detnet49, In Collection: FEAF, Config: configs/ablations/fcos_detnet49.py}
   - {Name: fcos_detnet59, In Collection: FEAF, Config: configs/ablations/fcos_detnet59.py}
   - {Name: feaf_m1, In Collection: FEAF, Config: configs/ablations/feaf_m1.py}

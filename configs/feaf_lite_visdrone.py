@@ -1,15 +1,16 @@
-# The ready-made model feaf-lite-visdrone. `make ready-made` trains its base first, and starts this from those weights.
-_base_ = "./pretrain/feaf_lite_visdrone_small-crops.py"
+# The ready-made model feaf-lite-visdrone. `make ready-made` trains its bases first, and starts this from those weights.
+_base_ = "./pretrain/feaf_lite_visdrone_medium-crops.py"
 
-model = dict(test_cfg=dict(vote_iou=0.6))
+# More context and more empty ground: in small crops, a zebra crossing passes for a part of a truck.
+_base_.train_dataloader.dataset.pipeline[2].update(size=384, per_frame=8, on_vehicle=0.7, turn=0.25)
+_base_.train_dataloader.dataset.pipeline[3].update(night=0.15, blur=0.15, compression=0.15)
+train_dataloader = dict(batch_size=6)
+auto_scale_lr = dict(base_batch_size=6)
 
-# A quarter of VisDrone's buses do not fit in the first stage's crops.
-_base_.train_dataloader.dataset.pipeline[2].update(size=256, per_frame=16)
-
-randomness = dict(seed=1)  # other crops than the first stage's
-train_cfg = dict(max_iters=12_000, val_interval=12_000)
-optim_wrapper = dict(optimizer=dict(lr=4e-3))
+randomness = dict(seed=2)  # other crops than the earlier stages'
+train_cfg = dict(max_iters=10_000, val_interval=10_000)
+optim_wrapper = dict(optimizer=dict(lr=2.5e-3))
 param_scheduler = [
     dict(type="LinearLR", start_factor=0.05, by_epoch=False, end=200),
-    dict(type="LinearLR", start_factor=1, end_factor=0.005, by_epoch=False, begin=3000, end=12_000),
+    dict(type="LinearLR", start_factor=1, end_factor=0.005, by_epoch=False, begin=2000, end=10_000),
 ]

@@ -1,4 +1,4 @@
-# The ready-made model feaf-lite-visdrone. `make ready-made` trains its bases first, and starts this from those weights.
+# The last stage of feaf-lite-visdrone. `make ready-made` trains its bases first, and starts this from those weights.
 _base_ = "./pretrain/feaf_lite_visdrone_medium-crops.py"
 
 # More context and more empty ground: in small crops, a zebra crossing passes for a part of a truck.

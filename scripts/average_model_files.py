@@ -24,10 +24,5 @@ if __name__ == "__main__":
 
     score = evaluate(out, data)
     print(score)
-    figures = {
-        **score.figures,
-        **{f"AP_{name}": ap for name, ap in score.by_class.items()},
-        "best_threshold": score.best_f1.score_threshold,
-    }
-    scored = description.with_scores({f"coco/{name}": value for name, value in figures.items()})
+    scored = description.with_scores({f"coco/{name}": value for name, value in score.metrics().items()})
     save(file_content(scored, weights), out)

@@ -54,8 +54,7 @@ class VehicleMetric(BaseMetric):
         classes, data_format, split = (self.dataset_meta[key] for key in ("classes", "format", "split"))
         coco = replace(score(images, detections, classes, split=split), notes=self.notes)
         print_log(str(coco), "current")
-        figures = {**coco.figures, **{f"AP_{name}": ap for name, ap in coco.by_class.items()}}
-        figures["best_threshold"] = coco.best_f1.score_threshold if coco.best_f1 else None
+        figures = coco.metrics()
         if data_format in PROTOCOLS.keys() - {"coco"}:
             official = score(images, detections, classes, protocol=data_format, split=split)
             print_log(str(official), "current")

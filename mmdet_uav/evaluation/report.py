@@ -40,6 +40,11 @@ class Score:
     notes: list[str] = field(default_factory=list)
     skipped_images: int = 0  # they could not be read
 
+    def metrics(self) -> dict[str, float | None]:
+        """The figures under the names that a run logs, and that a model file stores."""
+        by_class = {f"AP_{name}": ap for name, ap in self.by_class.items()}
+        return {**self.figures, **by_class, "best_threshold": self.best_f1.score_threshold if self.best_f1 else None}
+
     @property
     def breakdowns(self) -> dict[str, dict[str, float | None]]:
         parts = {"class": self.by_class, "attribute": self.by_attribute, "sequence": self.by_sequence}

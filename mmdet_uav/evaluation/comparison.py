@@ -146,6 +146,7 @@ class Comparison:
         ]
         names = [row["config"].replace("$", r"\$") for row in points]
         figure.legend(markers, names, fontsize=8, loc="outside right upper")  # inside, its markers pass for results
+        axes.update_datalim([(0, 0)])  # the margin is then a share of the whole axis, however close the points lie
         axes.set(xlabel="Latency from pixels to boxes (ms)", ylabel="COCO AP (%)", xlim=(0, None), ylim=(0, None))
         axes.grid(alpha=0.3)
         figure.savefig(path, dpi=110)

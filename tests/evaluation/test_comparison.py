@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from mmdet_uav.evaluation.comparison import Comparison, Entry, Run
 
@@ -43,3 +44,13 @@ def test_each_table_has_the_mean_and_the_spread_and_keeps_a_name_as_text():
     name = r"=a\_b\textbar{}50\% \& \textbackslash{}input\{x\} {[}\$1\${]}"
     assert rf"{name} & 3 & 12.0 & 2.0 & 24.0 & 0.49 & 5.0 \\" in latex
     assert r"| =a_b\|50% & \\input{x} \[$1$] |" in Path("compare.md").read_text()
+
+
+def test_the_picture_starts_at_zero_and_has_room_for_points_that_lie_close_together(monkeypatch):
+    drawn = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, *_, **__: drawn.extend(figure.axes))
+    entries = [entry("a", [20.0]), entry("b", [19.9])]
+    entries[1].facts["latency ms"] = 4.9
+    Comparison.of(entries, ["car"], "").write(Path())
+    [axes] = drawn
+    assert (*axes.get_xlim(), *axes.get_ylim()) == pytest.approx((0, 5.25, 0, 21))

@@ -33,6 +33,7 @@ Models:
   - {Name: faster-rcnn_r101_c4, In Collection: FEAF, Config: configs/baselines/faster-rcnn_r101_c4.py}
   - {Name: faster-rcnn_r101_fpn, In Collection: FEAF, Config: configs/baselines/faster-rcnn_r101_fpn.py}
   - {Name: faster-rcnn_r50_fpn, In Collection: FEAF, Config: configs/baselines/faster-rcnn_r50_fpn.py}
+  - {Name: faster-rcnn_r50_fpn_64-rois, In Collection: FEAF, Config: configs/baselines/faster-rcnn_r50_fpn_64-rois.py}
   - {Name: fcos_r101, In Collection: FEAF, Config: configs/baselines/fcos_r101.py}
   - {Name: fcos_r101_3-levels, In Collection: FEAF, Config: configs/baselines/fcos_r101_3-levels.py}
   - {Name: fcos_r50, In Collection: FEAF, Config: configs/baselines/fcos_r50.py}

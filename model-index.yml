@@ -10,8 +10,8 @@ Models:
   - Name: feaf_detnet49_tiles
     In Collection: FEAF
     Config: configs/feaf_detnet49_tiles.py
-    Metadata: {Training Data: VisDrone-449, Iterations: 600}
-    Results: [{Task: Object Detection, Dataset: VisDrone-137, Metrics: {AP: 19.2, AP50: 32.3}}]
+    Metadata: {Training Data: VisDrone-856, Iterations: 1400}
+    Results: [{Task: Object Detection, Dataset: VisDrone-137, Metrics: {AP: 25.5, AP50: 41.1}}]
   - {Name: feaf_detnet49_uavdt, In Collection: FEAF, Config: configs/feaf_detnet49_uavdt.py}
   - {Name: feaf_detnet49_xduav, In Collection: FEAF, Config: configs/feaf_detnet49_xduav.py}
   - Name: feaf_lite
